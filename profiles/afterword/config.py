@@ -1,0 +1,170 @@
+"""Settings and specs. An argument beats the environment, which beats `afterword.toml`."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from afterword.errors import ConfigError, choices
+
+DEFAULT_SPEC = "default"
+_ENV_SETTINGS = (
+    "database_url",
+    "database_schema",
+    "redis_url",
+    "queue_prefix",
+    "lease_seconds",
+    "concurrency",
+    "daily_spend_limit",
+)
+_ENV_SPEC = ("model", "api_base", "schema", "mode", "quiet_seconds")
+_ENV_OTHER = ("config", "health_port", "log_format")
+_INHERITED = ("quiet_seconds", "max_wait_seconds", "batch_tokens")
+
+Mode = Annotated[Literal["update", "replace"], BeforeValidator(lambda value: str(value).strip().lower())]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+class Prompts(_Section):
+    """Files that replace the built-in templates."""
+
+    system: str | None = None
+    batch: str | None = None
+    context: str | None = None
+
+
+class Spec(_Section):
+    schema_: Any = Field(default=None, alias="schema")
+    dynamic: bool = False
+    max_dynamic_fields: int = Field(default=40, ge=1, le=500)
+    mode: Mode = "update"
+    model: str | None = None
+    api_base: str | None = None
+    fallback_models: list[str] = []
+    instructions: str = ""
+    language: str | None = None
+    prompts: Prompts = Field(default_factory=Prompts)
+    history: bool = True
+    summary: bool = True
+    profile: bool = True
+    summary_words: int = Field(default=300, ge=30, le=3000)
+    quiet_seconds: float = Field(default=120, ge=0)
+    max_wait_seconds: float = Field(default=1800, ge=0)
+    batch_tokens: int = Field(default=3000, ge=100)
+
+
+class ModelSettings(_Section):
+    api_base: str | None = None
+    api_key_env: str | None = None
+    context_tokens: int | None = Field(default=None, ge=1024)
+    output_tokens: int | None = Field(default=None, ge=64)
+    timeout_seconds: float | None = Field(default=None, gt=0)
+    concurrency: int | None = Field(default=None, ge=1)
+    requests_per_minute: int | None = Field(default=None, ge=1)
+    tokens_per_minute: int | None = Field(default=None, ge=1)
+    input_price: float | None = Field(default=None, ge=0)
+    output_price: float | None = Field(default=None, ge=0)
+    options: dict[str, Any] = Field(default={}, repr=False)
+
+
+class Settings(_Section):
+    database_url: str | None = Field(default=None, repr=False)
+    database_schema: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$")
+    database_timeout_seconds: float = Field(default=10, ge=2)
+    pool_size: int = Field(default=5, ge=1)
+    redis_url: str | None = Field(default=None, repr=False)
+    queue_prefix: str = Field(default="afterword", min_length=1)
+    lease_seconds: float = Field(default=30, ge=1)
+    concurrency: int = Field(default=200, ge=1)
+    daily_spend_limit: float | None = Field(default=None, ge=0)
+    specs: dict[str, Spec] = {}
+    models: dict[str, ModelSettings] = {}
+    folder: Path = Path()
+    """Where the settings file is. The files and modules that it names are looked for there."""
+
+
+def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
+    """`arguments` are settings, or keys of the default spec. None means not given."""
+    named = config or os.environ.get("AFTERWORD_CONFIG")
+    path = Path(named or "afterword.toml")
+    data = _read_toml(path) if named or path.exists() else {}
+    specs = data.setdefault("specs", {})
+    if not isinstance(specs, dict) or not all(isinstance(spec, dict) for spec in specs.values()):
+        raise ConfigError(f"{path}: each spec is a table, as in [specs.support]")
+    default = specs.setdefault(DEFAULT_SPEC, {})
+
+    for key in ("database_url", "redis_url"):
+        data.setdefault(key, os.environ.get(key.upper()) or None)
+    places: dict[tuple[str, ...], str] = {}
+    for key, (value, place) in (_environment() | {k: (v, k) for k, v in arguments.items() if v is not None}).items():
+        in_spec = key not in Settings.model_fields
+        if key == "schema" and isinstance(value, str | os.PathLike) and str(value).lower().endswith(".json"):
+            value = Path(value).absolute()  # given by the caller, so not relative to the settings file
+        (default if in_spec else data)[key] = value
+        places[("specs", DEFAULT_SPEC, key) if in_spec else (key,)] = place
+
+    for name, spec in specs.items():
+        inherited = _INHERITED if "model" in spec else (*_INHERITED, "model", "api_base", "fallback_models")
+        specs[name] = {key: default[key] for key in inherited if key in default} | spec
+    try:
+        return Settings.model_validate(data | {"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise ConfigError(_explain(error, path, places)) from None
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read {what} {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, "the settings file"))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+
+
+def _environment() -> dict[str, tuple[Any, str]]:
+    found = {}
+    for name in os.environ:
+        if not name.startswith("AFTERWORD_"):
+            continue
+        key = name.removeprefix("AFTERWORD_").lower()
+        if key in _ENV_SETTINGS + _ENV_SPEC:
+            if value := os.environ[name].strip():
+                found[key] = (value, name)
+        elif key in Settings.model_fields or key in Spec.model_fields:
+            raise ConfigError(f"{name} is not read from the environment; set {key} in afterword.toml")
+        # Only near misses are refused: Kubernetes adds variables of its own for a service named afterword.
+        elif key not in _ENV_OTHER and (
+            close := get_close_matches(key, _ENV_SETTINGS + _ENV_SPEC + _ENV_OTHER, 1, 0.8)
+        ):
+            raise ConfigError(f"{name} is not a setting; did you mean AFTERWORD_{close[0].upper()}?")
+    return found
+
+
+def _explain(error: ValidationError, path: Path, places: dict[tuple[str, ...], str]) -> str:
+    problems = error.errors()
+    first = next((problem for problem in problems if problem["loc"][:2] == ("specs", DEFAULT_SPEC)), problems[0])
+    where = tuple(map(str, first["loc"]))
+    place = places.get(where) or f"{path}: {'.'.join(where)}"
+    if first["type"] != "extra_forbidden":
+        return f"{place}: {first['msg']}"
+    if len(where) == 1 and where[0] in _keys(Spec):
+        return f"{place} belongs to a spec; put it under [specs.default]"
+    section = Settings if len(where) == 1 else ModelSettings if where[0] == "models" else Spec
+    return f"{place} is not a setting; {choices(where[-1], _keys(Prompts if len(where) == 4 else section))}"
+
+
+def _keys(section: type[_Section]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items() if name != "folder"]

@@ -1,0 +1,63 @@
+"""Choosing the part of a session's messages that an agent gets. A tool result never comes without its call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from afterword import tokens
+from afterword.messages import ChatMessage, Message
+from afterword.text import to_json
+
+MESSAGE_OVERHEAD = 4  # tokens that a chat format spends on a message's role and borders
+
+
+class Said(NamedTuple):
+    seq: int
+    body: ChatMessage
+    tokens: int
+
+
+def dialogue(stored: Sequence[Said], *, include_tools: bool) -> list[Said]:
+    """`stored` as it can be sent to a provider, with each message's full cost in tokens."""
+    result = []
+    for seq, body, cost in stored:
+        message = Message(body)
+        if message.calls and include_tools:
+            cost += tokens.count(to_json(message.calls))
+        elif message.calls or message.role == "tool":
+            if not include_tools and (message.role == "tool" or not message.text.strip()):
+                continue
+            if message.calls:
+                body = {key: value for key, value in body.items() if key not in ("tool_calls", "function_call")}
+        extras = sum(len(body.get(key, "").encode()) for key in ("name", "tool_call_id"))
+        result.append(Said(seq, body, cost + extras + MESSAGE_OVERHEAD))
+    return _paired(result) if include_tools else result
+
+
+def latest(said: Sequence[Said], budget: float, turns: int | None) -> list[Said]:
+    """The most whole turns from the end that fit. If not even one does, the end of the last one."""
+    start = whole = len(said)
+    taken = 0
+    while start and taken != turns and (budget := budget - said[start - 1].tokens) >= 0:
+        start -= 1
+        if said[start].body["role"] == "user":
+            whole, taken = start, taken + 1
+    return _paired(said[whole if taken and start else start :])
+
+
+def _paired(said: Sequence[Said]) -> list[Said]:
+    """Drop results whose call is absent, and calls that the conversation left unanswered: providers refuse both."""
+    result: list[Said] = []
+    caller, waiting = 0, set[str]()
+    for item in said:
+        if item.body["role"] in ("tool", "function"):
+            if (key := item.body.get("tool_call_id", "")) in waiting:
+                waiting.remove(key)
+                result.append(item)
+            continue
+        if waiting and "tool_calls" in (body := dict(result[caller].body)):
+            if answered := [call for call in body.pop("tool_calls") if call["id"] not in waiting]:
+                body["tool_calls"] = answered
+            result[caller : caller + 1] = [result[caller]._replace(body=body)] if answered or body["content"] else []
+        caller, waiting = len(result), {call.get("id", "") for call in Message(item.body).calls}
+        result.append(item)
+    return result

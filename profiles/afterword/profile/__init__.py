@@ -1,0 +1,1 @@
+"""Profile logic. Nothing here touches the database or a model."""

@@ -1,0 +1,42 @@
+"""A profile as lines of text within a token budget, for the context block and for the prompt."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from afterword import tokens
+from afterword.text import one_line, to_json
+
+
+def profile_lines(
+    profile: dict[str, Any], budget: int | None, style: Callable[[str], str] = lambda line: f"- {one_line(line)}"
+) -> list[str]:
+    """Over budget, long lists lose their first items; then whole lines go. No value is cut short."""
+    fields = list(_leaves(profile, ""))
+    items = max((len(value) for _, value in fields if isinstance(value, list)), default=1)
+    while True:
+        lines = [style(f"{name}: {_shown(value, items)}") for name, value in fields]
+        if budget is None or tokens.fits("\n".join(lines), budget - 1):
+            return lines
+        if items <= 1:
+            break
+        items = min(items * 3 // 4, budget // 2)
+    kept = []
+    for line in lines:
+        if tokens.fits(line, budget - 1):
+            kept.append(line)
+            budget -= tokens.count(line) + 1
+    return kept
+
+
+def _leaves(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value
+
+
+def _shown(value: Any, items: int) -> str:
+    if isinstance(value, list):
+        return "; ".join(_shown(item, len(item) if isinstance(item, list) else 0) for item in value[-max(items, 1) :])
+    return value if isinstance(value, str) else to_json(value)

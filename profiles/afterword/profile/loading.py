@@ -1,0 +1,67 @@
+"""Finding the schema that a spec names."""
+
+import json
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from afterword.config import Spec, read_text
+from afterword.errors import ConfigError
+from afterword.profile.default import UserProfile
+from afterword.profile.schema import Schema
+
+
+def load_schema(spec: Spec, folder: Path) -> Schema:
+    named = spec.schema_
+    if named is None:
+        return Schema.of(UserProfile, dynamic=spec.dynamic)
+    if isinstance(named, str | Path):
+        named = str(named).strip()
+        if named.lower() == "dynamic":
+            return Schema({}, dynamic=True)
+        schema = _from_file(folder / named, spec) if named.lower().endswith(".json") else None
+        schema = schema or Schema.of(_imported(named, folder), dynamic=spec.dynamic)
+    else:
+        schema = Schema.of(named, dynamic=spec.dynamic)
+    if not schema.slots and not schema.dynamic:
+        raise ConfigError(f"the schema {named} has no fields; a profile's schema is an object with properties")
+    return schema
+
+
+def _from_file(path: Path, spec: Spec) -> Schema:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    try:
+        data = json.loads(read_text(path, "the schema"))
+        if not isinstance(data, dict):
+            raise ConfigError(f"{path} is not a JSON Schema: it must hold an object")
+        validators.validator_for(data, Draft202012Validator).check_schema(data)
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    except SchemaError as error:
+        raise ConfigError(f"{path} is not a valid JSON Schema: at {error.json_path}, {error.message}") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply") from None
+    return Schema(data, dynamic=spec.dynamic)
+
+
+def _imported(named: str, folder: Path) -> Any:
+    module, _, name = named.rpartition(":")
+    if not module or not name:
+        raise ConfigError(f"the schema {named!r} is none of: package.module:Class, a .json file, dynamic")
+    if module.endswith(".py"):
+        folder, module = (folder / module).parent, Path(module).stem
+    # A console script does not have the working folder on its path. It is added for this import only.
+    added = [str(folder), str(Path.cwd())]
+    sys.path[:0] = added
+    try:
+        found: Any = import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+        return found
+    except Exception as error:
+        raise ConfigError(f"cannot import the schema {named}: {type(error).__name__}: {error}") from None
+    finally:
+        for entry in added:
+            sys.path.remove(entry)

@@ -1,0 +1,134 @@
+"""Finding a phrase in a text, in any script, whatever its case, accents and punctuation."""
+
+import re
+import unicodedata
+from functools import cached_property, lru_cache
+from os.path import commonprefix
+from typing import NamedTuple
+
+# Scripts without spaces between words, and Hangul, whose words take particles: each character counts as a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # \w leaves out combining marks
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.,]\d+)*|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+(?:['’]t\b|[+#]+)?"
+    r"|[\u2600-\u27bf\U0001f300-\U0001faff]"
+)
+_SENTENCE_END = re.compile(r"[.!?؟]+[\"'”’)*_]*(?=\s|$)|[。！？\n]+")
+_ENDINGS = ("s", "es", "ed", "ing", "ly")
+_NUMBERS = {
+    word: str(n) for n, word in enumerate("zero one two three four five six seven eight nine ten eleven twelve".split())
+}
+_SLACK = 3  # other words that may stand between the words of a reworded phrase
+
+# These lists only sharpen the checks. In a language that they lack, the model's quote decides.
+YES = frozenset(
+    "yes yeah yep yup sure correct exactly indeed absolutely definitely "
+    "ja jawohl genau oui si sim claro tak да evet 是 对 對 네 예 نعم हाँ 👍".split()
+)
+NO = frozenset(
+    "no not nope nah never without don't doesn't didn't isn't aren't wasn't can't cannot won't haven't "
+    "nein nicht kein keine non pas nao nunca nee niet nie нет не hayır 不 没 沒 لا नहीं".split()
+)
+HESITANT = frozenset("hm hmm uh um er maybe perhaps why what huh".split())
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    exact: bool
+
+
+@lru_cache(maxsize=20_000)
+def _normal(word: str) -> str:
+    word = unicodedata.normalize("NFKC", word).casefold().replace("’", "'")
+    if word[-1].isdigit():
+        return re.sub(r",(?=\d{3}(?!\d))", "", word).replace(",", ".")
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
+    return _NUMBERS.get(word) or unicodedata.normalize("NFC", bare)
+
+
+def words(text: str) -> list[str]:
+    return [_normal(word) for word in _WORD.findall(text)]
+
+
+def alike(one: str, other: str) -> bool:
+    """Whether two words are forms of one word."""
+    if one == other:
+        return True
+    if one[:3] != other[:3] or not (one + other).isalpha():
+        return False
+    shared = len(commonprefix([one, other]))  # noqa: RUF071
+    short, long = sorted((one[shared:], other[shared:]), key=len)
+    # Short words differ by little from other words, so they may differ only by a common ending.
+    return len(long) <= 3 if shared >= 5 else shared >= 3 and short in ("", "e") and long in _ENDINGS
+
+
+def telling(phrase: list[str]) -> list[str]:
+    """The words of a phrase that carry its meaning, as far as their length shows it."""
+    return [word for word in phrase if len(word) > 2 or not (word.isascii() and word.isalpha()) or word in NO] or phrase
+
+
+class Text:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _matches(self) -> list[re.Match[str]]:
+        return list(_WORD.finditer(self.text))
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [_normal(match.group()) for match in self._matches]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for index, word in enumerate(self.words):
+            places.setdefault(word[:3], []).append(index)
+        return places
+
+    def has(self, word: str) -> bool:
+        return any(alike(word, self.words[index]) for index in self._places.get(word[:3], ()))
+
+    def find(self, phrase: str, *, exact: bool = False) -> Span | None:
+        """The last place of `phrase`: word for word, or else its words close together in some form and order."""
+        if not (wanted := words(phrase)):
+            return None
+        for first in reversed(self._places.get(wanted[0][:3], ())):
+            if self.words[first : first + len(wanted)] == wanted:
+                return self._span(first, first + len(wanted) - 1, exact=True)
+        if exact or any(len(word) == 1 and not word.isascii() for word in wanted):  # single characters keep order
+            return None
+        places = [
+            [index for index in self._places.get(word[:3], ()) if alike(word, self.words[index])]
+            for word in telling(wanted)
+        ]
+        for anchor in reversed(min(places, key=len)[-200:]):
+            nearest = [min(indexes, key=lambda index: abs(index - anchor)) for indexes in places]
+            span = self._span(min(nearest), max(nearest), exact=False)
+            close = max(nearest) - min(nearest) < len(wanted) + _SLACK
+            if close and not _SENTENCE_END.search(self.text[span.start : span.end]):
+                return span
+        return None
+
+    def sentence(self, span: Span, reach: int = 120) -> str:
+        """The sentence around `span`, as it was typed, without going further than `reach` on either side."""
+        start, end = max(span.start - reach, 0), span.end + reach
+        before = [match.end() for match in _SENTENCE_END.finditer(self.text, start, span.start + 1)]
+        after = _SENTENCE_END.search(self.text, span.end, end)
+        return self.text[before[-1] if before else start : after.end() if after else end].strip()
+
+    def _span(self, first: int, last: int, *, exact: bool) -> Span:
+        return Span(self._matches[first].start(), self._matches[last].end(), exact)
+
+
+def sentences(text: str) -> list[str]:
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    found = (text[start:end].strip() for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+    return [sentence for sentence in found if sentence]
+
+
+def questions(text: str) -> str:
+    """The last few sentences of `text` that ask something."""
+    asked = [sentence for sentence in sentences(text[-4000:]) if re.search(r"[?？؟]\W*$", sentence[-8:])]
+    return " ".join(sentence[-300:] for sentence in asked[-3:])

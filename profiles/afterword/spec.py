@@ -1,0 +1,65 @@
+"""The part of a spec that workers publish to SQL, so that readers need none of their code or files."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from afterword.config import Settings, Spec, read_text
+from afterword.profile.schema import Schema
+from afterword.text import to_json
+from afterword.wording import Wording
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    json_schema: dict[str, Any]
+    dynamic: bool
+    mode: str
+    history: bool
+    summary: bool
+    profile: bool
+    quiet_seconds: float
+    max_wait_seconds: float
+    batch_tokens: int
+    context_template: str | None
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.json_schema, dynamic=self.dynamic)
+
+    @cached_property
+    def version(self) -> str:
+        """Changes whenever a stored profile might read differently."""
+        return sha256(to_json([self.json_schema, self.dynamic, self.mode]).encode()).hexdigest()[:16]
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.context_template or files("afterword").joinpath("context.txt").read_text("utf-8"))
+
+    def to_text(self) -> str:
+        return to_json(asdict(self))
+
+
+@lru_cache(maxsize=256)
+def from_text(text: str) -> Published:
+    return Published(**json.loads(text))
+
+
+def describe(name: str, settings: Settings, schema: Schema | None = None) -> Published:
+    """Without `schema` this is what a client assumes of a spec that no worker has published yet."""
+    spec: Spec = settings.specs[name]
+    template = spec.prompts.context and read_text(settings.folder / spec.prompts.context, "the context template")
+    if template:
+        Wording(template, place=str(spec.prompts.context))
+    copied = ("mode", "history", "summary", "profile", "quiet_seconds", "max_wait_seconds", "batch_tokens")
+    return Published(
+        name=name,
+        json_schema=schema.json if schema else {},
+        dynamic=bool(schema and schema.dynamic),
+        context_template=template,
+        **{key: getattr(spec, key) for key in copied},
+    )

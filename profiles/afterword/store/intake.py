@@ -1,0 +1,143 @@
+"""Storing what `enqueue` was given: each message once, with one work row for each of its specs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from afterword import tokens
+from afterword.messages import Message
+from afterword.resend import Mark, recognise
+from afterword.spec import Published
+from afterword.store import owners, schedule, specs
+from afterword.store.tables import AnyRow, messages, sessions, work
+from afterword.submission import Submission
+
+_STORED = select(*messages.c["seq", "fingerprint", "role", "message_id", "own_id", "specs"]).where(
+    messages.c.session == bindparam("session")
+)
+_TAIL = _STORED.where(messages.c.role != "system").order_by(messages.c.seq.desc()).limit(bindparam("size"))
+_TURN = _STORED.where(messages.c.turn_id == bindparam("turn_id"), messages.c.role != "system")
+_ALIKE = _STORED.where(messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)))
+_NEW_MESSAGE, _NEW_WORK = insert(messages), insert(work)
+_AMEND = update(messages).where(messages.c.session == bindparam("in_session"), messages.c.seq == bindparam("at_seq"))
+_COUNT = update(sessions).where(sessions.c.id == bindparam("session"))
+_CHUNK = 500
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """True when the messages are safe in SQL, now or from before."""
+
+    stored: int = 0
+    duplicates: int = 0
+    message_ids: tuple[str, ...] = ()
+    due_in: float | None = None
+    accepted: bool = True
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+def enqueue(
+    connection: Connection, given: Submission, assumed: Mapping[str, Published], trace: str | None = None
+) -> Receipt:
+    targets = specs.resolve(connection, given.specs, assumed)
+    if not given.messages and not given.final:
+        return Receipt()
+    user = owners.lock_or_create(connection, given.tenant, given.user_id)
+    session = owners.session(connection, user.id, given.session_id)
+    key = user.secret.encode()
+    marks = [
+        Mark(blake2b(message.identity.encode(), key=key, digest_size=12).hexdigest(), message.role, message.id)
+        for message in given.messages
+    ]
+    twins = _twins(connection, session, marks, given.turn_id)
+
+    rows: list[dict[str, Any]] = []
+    ids: list[str] = []
+    todo: dict[str, dict[int, int]] = {name: {} for name in given.specs}  # seq to weight
+    for index, message in enumerate(given.messages):
+        if index not in twins:
+            row: dict[str, Any] = _row(message, given, user.now) | {"fingerprint": marks[index].fingerprint}
+            rows.append(row | {"owner": user.id, "session": session.id, "seq": session.last_seq + len(rows) + 1})
+            seq, size, names = rows[-1]["seq"], row["tokens"], given.specs
+            ids.append(row["message_id"])
+        elif twin := twins[index]:
+            ids.append(twin.message_id)
+            if not (names := [name for name in given.specs if name not in twin.specs]):
+                continue
+            # Stored for another spec, which may have deleted the text since.
+            seq, size = twin.seq, tokens.count(message.text)
+            amended = {"specs": twin.specs + names, "body": message.body}
+            connection.execute(_AMEND, amended | {"in_session": session.id, "at_seq": seq})
+        else:
+            continue
+        for name in names:
+            todo[name][seq] = schedule.weight(message.role, size, len(message.calls))
+
+    if rows:
+        connection.execute(_NEW_MESSAGE, rows)
+        connection.execute(_COUNT, {"session": session.id, "last_seq": rows[-1]["seq"]})
+    due = []
+    for spec in targets:
+        where = {"owner": user.id, "session": session.id, "spec": spec.name}
+        if added := list(todo[spec.name].items()):
+            common = where | {"queued_at": user.now, "done_chars": 0, "reported": False, "trace": trace}
+            connection.execute(_NEW_WORK, [common | {"seq": seq, "weight": weight} for seq, weight in added])
+        flags = {"final": given.final, "bulk": given.bulk}
+        due.append(schedule.add(connection, where, spec, added, user.now, tenant=given.tenant, **flags))
+    due_in = min((max(at - user.now, 0) for at in due if at is not None), default=None)
+    return Receipt(len(rows), len(twins), tuple(ids), due_in)
+
+
+def _twins(
+    connection: Connection, session: AnyRow, marks: Sequence[Mark], turn_id: str | None
+) -> dict[int, AnyRow | None]:
+    tail: Sequence[AnyRow] = []
+    turn: Sequence[AnyRow] = []
+    anywhere: list[AnyRow] = []
+    # A resent history may leave out tool traffic, so it can span many more stored messages than it has.
+    size = len(marks) * 8 + 64 if sum(mark.role == "user" for mark in marks) > 1 else len(marks) + 1
+    if session.last_seq:
+        where = {"session": session.id}
+        tail = connection.execute(_TAIL, where | {"size": size}).all()[::-1]
+        if turn_id is not None:
+            turn = sorted(connection.execute(_TURN, where | {"turn_id": turn_id}), key=lambda row: row.seq)
+        wanted = list({mark.fingerprint for mark in marks if mark.id or mark.role == "system"})
+        for start in range(0, len(wanted), _CHUNK):
+            anywhere += connection.execute(_ALIKE, where | {"fingerprints": wanted[start : start + _CHUNK]})
+    known = recognise(
+        marks,
+        tail=_marks(tail),
+        whole=len(tail) < size,
+        anywhere=_marks(anywhere),
+        turn=None if turn_id is None else _marks(turn),
+    )
+    by_seq = {row.seq: row for row in [*tail, *turn, *anywhere]}
+    return {index: by_seq.get(seq) for index, seq in known.items()}
+
+
+def _marks(rows: Sequence[AnyRow]) -> list[Mark]:
+    return [Mark(row.fingerprint, row.role, row.message_id if row.own_id else None, row.seq) for row in rows]
+
+
+def _row(message: Message, given: Submission, now: float) -> dict[str, Any]:
+    at = message.at or given.at
+    offset = at and at.utcoffset()
+    return {
+        "message_id": message.id or f"msg_{uuid4().hex[:20]}",
+        "own_id": message.id is not None,
+        "turn_id": given.turn_id,
+        "role": message.role,
+        "body": message.body,
+        "tokens": tokens.count(message.text),
+        "at": min(at.timestamp(), now) if at else now,  # a time in the future would outrank all that follows
+        "utc_offset": int(offset.total_seconds()) if offset else 0,
+        "agent_id": given.agent_id,
+        "metadata": given.metadata,
+        "specs": given.specs,
+    }

@@ -1,0 +1,110 @@
+"""Claiming a user. A lease is a random token on the user's row; whatever a worker writes is fenced by it."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
+
+from afterword.store import owners
+from afterword.store.tables import AnyRow, Now, queue, sessions, users
+
+
+class Lease(NamedTuple):
+    owner: int
+    token: str
+
+
+class Claim(NamedTuple):
+    lease: Lease
+    entry: AnyRow  # of the queue, with session_id and now
+
+
+class LeaseLost(Exception):
+    """Another worker holds the user now. The transaction is rolled back."""
+
+
+_waiting, _holder = queue.alias("waiting"), users.alias("holder")
+_READY = (
+    select(_waiting.c.id)
+    .join(_holder, _holder.c.id == _waiting.c.owner)
+    .where(
+        _waiting.c.due_at <= Now(),
+        _waiting.c.retry_at <= Now(),
+        _waiting.c.spec.in_(bindparam("specs", expanding=True)),
+        _holder.c.lease_until < Now(),
+    )
+    .limit(1)
+)
+
+
+def _first(bulk: bool, tenants: ColumnElement[bool]) -> Any:
+    query = _READY.where(_waiting.c.bulk == bulk, tenants).order_by(_waiting.c.tenant, _waiting.c.due_at)
+    return query.with_for_update(of=_holder, skip_locked=True).scalar_subquery()
+
+
+# Live work before bulk work, and within each the next tenant in turn. COALESCE stops at its first hit, and each of its
+# arms walks an index in order, so a claim costs the same however long the queue is.
+_after = bindparam("after", type_=queue.c.tenant.type)
+_NEXT = select(
+    func.coalesce(
+        *(
+            _first(bulk, turn)
+            for bulk in (False, True)
+            for turn in (_waiting.c.tenant > _after, _waiting.c.tenant <= _after)
+        )
+    )
+)
+_ENTRY = (
+    select(queue, sessions.c.session_id, Now().label("now"))
+    .join(sessions, sessions.c.id == queue.c.session)
+    .where(queue.c.id == bindparam("entry"), queue.c.due_at <= Now(), queue.c.retry_at <= Now())
+)
+_UNTIL = Now() + bindparam("seconds", type_=users.c.lease_until.type)
+_TAKE = update(users).where(users.c.id == bindparam("owner")).values(lease_token=bindparam("token"), lease_until=_UNTIL)
+_HELD = (
+    select(_holder.c.id)
+    .where(_holder.c.id.in_(bindparam("owners", expanding=True)))
+    .where(_holder.c.lease_token.in_(bindparam("tokens", expanding=True)))
+    .with_for_update(skip_locked=True)
+)
+_RENEW = update(users).where(users.c.id.in_(_HELD)).values(lease_until=_UNTIL)
+_RELEASE = (
+    update(users)
+    .where(users.c.id == bindparam("owner"), users.c.lease_token == bindparam("token"))
+    .values(lease_token=None, lease_until=0)
+)
+
+
+def any_ready(connection: Connection, specs: Sequence[str]) -> bool:
+    """A read, so that an idle worker takes no write lock."""
+    return connection.execute(_READY, {"specs": specs}).first() is not None
+
+
+def claim(connection: Connection, specs: Sequence[str], after_tenant: str, seconds: float) -> Claim | None:
+    while (found := connection.scalar(_NEXT, {"specs": specs, "after": after_tenant})) is not None:
+        # Read again under the lock: another worker may have finished it since the search began.
+        if entry := connection.execute(_ENTRY, {"entry": found}).first():
+            lease = Lease(entry.owner, secrets.token_hex(16))
+            connection.execute(_TAKE, lease._asdict() | {"seconds": seconds})
+            return Claim(lease, entry)
+    return None
+
+
+def renew(connection: Connection, leases: Collection[Lease], seconds: float) -> None:
+    if leases:
+        held = {"owners": [lease.owner for lease in leases], "tokens": [lease.token for lease in leases]}
+        connection.execute(_RENEW, held | {"seconds": seconds})
+
+
+def release(connection: Connection, lease: Lease) -> None:
+    connection.execute(_RELEASE, lease._asdict())
+
+
+def fence(connection: Connection, lease: Lease) -> float:
+    """Lock the user, make sure that the lease still stands, and end it with this transaction. Returns the time."""
+    user = owners.lock(connection, lease.owner)
+    if user is None or user.lease_token != lease.token:
+        raise LeaseLost
+    release(connection, lease)
+    return float(user.now)

@@ -1,0 +1,89 @@
+"""When a session's pending work is due. Callers hold the user's lock."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from afterword.spec import Published
+from afterword.store.tables import AnyRow, queue, work
+
+# What a message may weigh in a prompt. Only the user's words are evidence, so only they are always read whole.
+WEIGHT_LIMITS = {"assistant": 300, "tool": 60, "system": 60}
+LINE_OVERHEAD = 3
+
+IS_PENDING = (work.c.session == bindparam("session")) & (work.c.spec == bindparam("spec")) & work.c.error.is_(None)
+
+_ENTRY = select(queue).where(*(queue.c[key] == bindparam(key) for key in ("owner", "session", "spec")))
+_FIRST = select(work.c.seq, work.c.queued_at).where(IS_PENDING).order_by(work.c.seq).limit(1)
+_NEW = insert(queue)
+_UPDATE = update(queue).where(queue.c.id == bindparam("entry"))
+_DELETE = delete(queue).where(queue.c.id == bindparam("entry"))
+_UNTRIED = {"retry_at": 0, "attempts": 0, "strikes": 0, "error": None}
+
+
+def weight(role: str, tokens: int, calls: int = 0) -> int:
+    return min(tokens, WEIGHT_LIMITS.get(role, tokens)) + LINE_OVERHEAD + 8 * min(calls, 5)
+
+
+def add(
+    connection: Connection,
+    key: dict[str, Any],
+    spec: Published,
+    added: Sequence[tuple[int, int]],
+    now: float,
+    *,
+    tenant: str,
+    final: bool,
+    bulk: bool,
+) -> float | None:
+    """Count new work rows, given as (seq, weight), for the owner, session and spec in `key`. Returns the due time."""
+    found = connection.execute(_ENTRY, key).first()
+    if not found and not added:
+        return None
+    fresh = {"messages": 0, "weight": 0, "due_seq": 0, "first_at": now, "last_at": now, "bulk": bulk}
+    entry = {name: getattr(found, name) for name in fresh} if found else fresh
+    seqs = [seq for seq, _ in added] + ([found.first_seq, found.last_seq] if found else [])
+    entry |= {"first_seq": min(seqs), "last_seq": max(seqs)}
+    if added:
+        entry["messages"] += len(added)
+        entry["weight"] += sum(weight for _, weight in added)
+        entry |= {"last_at": now, "bulk": bulk and entry["bulk"]}
+    if final:
+        entry["due_seq"] = entry["last_seq"]
+    due = _due(entry, spec, now)
+    entry["due_at"] = due = min(due, found.due_at) if found and found.due_at <= now else due
+    if found:
+        connection.execute(_UPDATE, entry | {"entry": found.id})
+    else:
+        connection.execute(_NEW, key | entry | _UNTRIED | {"tenant": tenant})
+    return due
+
+
+def advance(connection: Connection, claimed: AnyRow, spec: Published, messages: int, weight: int, now: float) -> None:
+    """Take finished or set-aside work off the totals of the entry that was `claimed`."""
+    key = {"owner": claimed.owner, "session": claimed.session, "spec": claimed.spec}
+    if not (first := connection.execute(_FIRST, key).first()):
+        connection.execute(_DELETE, {"entry": claimed.id})
+        return
+    found = connection.execute(_ENTRY, key).one()
+    entry = {
+        "messages": found.messages - messages,
+        "weight": found.weight - weight,
+        "first_seq": first.seq,
+        "first_at": first.queued_at,
+        "last_at": found.last_at,
+        "due_seq": max(found.due_seq, claimed.last_seq),  # the rest of a split batch was due with it
+        "max_weight": found.max_weight * 2 if found.max_weight and found.max_weight < spec.batch_tokens else None,
+    }
+    connection.execute(_UPDATE, entry | _UNTRIED | {"due_at": max(_due(entry, spec, now), now), "entry": found.id})
+
+
+def change(connection: Connection, entry: int, **values: Any) -> None:
+    connection.execute(_UPDATE, values | {"entry": entry})
+
+
+def _due(entry: dict[str, Any], spec: Published, now: float) -> float:
+    if entry["first_seq"] <= entry["due_seq"] or entry["weight"] >= spec.batch_tokens:
+        return now
+    return float(min(entry["last_at"] + spec.quiet_seconds, entry["first_at"] + spec.max_wait_seconds))

@@ -1,0 +1,241 @@
+"""The tables. `owner` is a row of `users`, and so stands for a tenant and a user. Times are epoch seconds."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Row, Table, Text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+LIVE = 0  # the generation of derived rows that readers see
+
+AnyRow = Row[*tuple[Any, ...]]
+metadata = MetaData()
+Json = JSON(none_as_null=True)
+
+
+class Now(FunctionElement[float]):
+    """The database's clock, which is the only one that a fleet shares."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', statement_timestamp())"
+
+
+@compiles(Now)
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+def _table(name: str, *parts: Any) -> Table:
+    # Without AUTOINCREMENT, SQLite would give a deleted row's id to a new one.
+    numbered = parts[0].name == "id" and parts[0].autoincrement is True
+    return Table(f"afterword_{name}", metadata, *parts, sqlite_autoincrement=numbered)
+
+
+def _id() -> Column[int]:
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=True)
+
+
+def _key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _needed(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+users = _table(
+    "users",
+    _id(),
+    _needed("tenant", Text),
+    _needed("user_id", Text),
+    _needed("secret", Text),  # keys the fingerprints of this user's messages
+    Column("lease_token", Text),
+    _needed("lease_until", Double),
+    Index("afterword_users_name", "tenant", "user_id", unique=True),
+)
+
+sessions = _table(
+    "sessions",
+    _id(),
+    _needed("owner", BigInteger),
+    _needed("session_id", Text),
+    _needed("last_seq", Integer),
+    Index("afterword_sessions_name", "owner", "session_id", unique=True),
+)
+
+messages = _table(
+    "messages",
+    _id(),
+    _needed("owner", BigInteger),
+    _needed("session", BigInteger),
+    _needed("seq", Integer),
+    _needed("message_id", Text),
+    _needed("own_id", Boolean),  # whether the client gave message_id
+    Column("turn_id", Text),
+    _needed("fingerprint", Text),
+    _needed("role", Text),
+    Column("body", Json),  # NULL once the text is deleted; the fingerprint stays, so a resend is still recognised
+    _needed("tokens", Integer),
+    _needed("at", Double),
+    _needed("utc_offset", Integer),
+    Column("agent_id", Text),
+    Column("metadata", Json),
+    _needed("specs", Json),
+    Index("afterword_messages_order", "session", "seq", unique=True),
+    Index("afterword_messages_content", "session", "fingerprint"),
+    Index("afterword_messages_turn", "session", "turn_id"),
+)
+
+# One row for each message that a spec has not digested. With an error it is set aside, and otherwise pending.
+work = _table(
+    "work",
+    _key("session", BigInteger),
+    _key("spec", Text),
+    _key("seq", Integer),
+    _needed("owner", BigInteger),
+    _needed("weight", Integer),  # the tokens that it takes in a prompt
+    _needed("queued_at", Double),
+    _needed("done_chars", Integer),  # of a message too long for one call
+    Column("error", Text),
+    Column("detail", Text),  # the provider's own words, which may quote the user
+    _needed("reported", Boolean),  # whether a flush has raised for the error
+    Column("trace", Text),
+    Index("afterword_work_owner", "owner", "spec", "queued_at"),
+)
+Index(
+    "afterword_work_failed",
+    work.c.owner,
+    sqlite_where=work.c.error.is_not(None),
+    postgresql_where=work.c.error.is_not(None),
+)
+
+# One row for each session and spec with pending work: its totals, and when it is due.
+queue = _table(
+    "queue",
+    _id(),
+    _needed("owner", BigInteger),
+    _needed("session", BigInteger),
+    _needed("spec", Text),
+    _needed("tenant", Text),
+    _needed("bulk", Boolean),
+    _needed("messages", Integer),
+    _needed("weight", BigInteger),
+    _needed("first_seq", Integer),
+    _needed("last_seq", Integer),
+    _needed("due_seq", Integer),  # messages up to this one wait for nothing
+    _needed("first_at", Double),
+    _needed("last_at", Double),
+    _needed("due_at", Double),
+    _needed("retry_at", Double),
+    _needed("attempts", Integer),  # failures blamed on the first message
+    _needed("strikes", Integer),  # failures in a row that were not blamed on anything
+    Column("max_weight", Integer),  # set while a failed batch is being split
+    Column("error", Text),
+    Index("afterword_queue_session", "owner", "session", "spec", unique=True),
+    Index("afterword_queue_turn", "bulk", "tenant", "due_at"),
+    Index("afterword_queue_due", "due_at"),
+)
+
+changes = _table(
+    "changes",
+    _id(),
+    _needed("owner", BigInteger),
+    _needed("spec", Text),
+    _needed("generation", Integer),
+    _needed("op", Text),
+    _needed("path", Json),
+    Column("value", Json),
+    _needed("at", Double),
+    _needed("message", BigInteger),
+    Column("session_id", Text),
+    Column("message_id", Text),
+    Column("quote", Text),
+    Column("basis", Text),
+    Column("expires_at", Double),
+    Column("dropped", Text),  # the reason, for a proposal that was refused
+    Column("model", Text),
+    Column("prompt_version", Text),
+    _needed("recorded_at", Double),
+    Index("afterword_changes_owner", "owner", "spec", "generation", "id"),
+)
+
+# The cached fold of a user's changes: `state` is all of it, and `profile` what fitted the spec at `spec_version`.
+profiles = _table(
+    "profiles",
+    _key("owner", BigInteger),
+    _key("spec", Text),
+    _key("generation", Integer),
+    _needed("profile", Json),
+    _needed("state", Json),
+    _needed("mode", Text),
+    _needed("spec_version", Text),
+    Column("holds_until", Double),
+    _needed("updated_at", Double),
+    Column("trace", Text),
+)
+
+summaries = _table(
+    "summaries",
+    _key("session", BigInteger),
+    _key("spec", Text),
+    _key("generation", Integer),
+    _needed("owner", BigInteger),
+    Column("summary", Text),
+    _needed("through_seq", Integer),
+    Column("asked", Text),  # with history off: the assistant's open question, which the next message may answer
+    _needed("at", Double),
+    _needed("updated_at", Double),
+    Column("trace", Text),
+    Index("afterword_summaries_latest", "owner", "spec", "generation", "at"),
+)
+
+specs = _table("specs", _key("name", Text), _needed("published", Text))
+
+workers = _table(
+    "workers",
+    _key("id", Text),
+    _needed("alive_until", Double),
+    _needed("report", Json),
+)
+
+# Each worker adds to rows of its own, so that commits do not queue up behind one row.
+usage = _table(
+    "usage",
+    _key("day", Integer),
+    _key("tenant", Text),
+    _key("spec", Text),
+    _key("model", Text),
+    _key("worker", Text),
+    _needed("calls", BigInteger),
+    _needed("input_tokens", BigInteger),
+    _needed("output_tokens", BigInteger),
+    _needed("cost", Double),
+)
+
+# Recent calls to models that have a limit. `cost` is what a call in flight may come to.
+calls = _table(
+    "calls",
+    _id(),
+    _needed("model", Text),
+    _needed("at", Double),
+    _needed("tokens", Integer),
+    _needed("cost", Double),
+    _needed("held_until", Double),
+    Index("afterword_calls_recent", "model", "at"),
+)
+
+# Jobs from Redis that could not be stored as messages, kept whole.
+rejects = _table(
+    "rejects",
+    _key("job_id", Text),
+    _needed("tenant", Text),
+    Column("user_id", Text),
+    _needed("payload", Text),
+    _needed("error", Text),
+    _needed("at", Double),
+)

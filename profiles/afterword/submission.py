@@ -1,0 +1,106 @@
+"""What one call of `enqueue` hands over, checked whole before anything is stored."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from afterword.errors import InvalidInput
+from afterword.messages import Message, read_id, read_message, read_time
+from afterword.text import clean_json, to_json
+
+MAX_TURN_CHARS = 2_000_000
+MAX_MESSAGES = 100_000
+MAX_METADATA_CHARS = 16_000
+MAX_METADATA_DEPTH = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    tenant: str
+    user_id: str
+    session_id: str
+    messages: list[Message]
+    specs: list[str]
+    turn_id: str | None
+    agent_id: str | None
+    at: datetime | None
+    metadata: dict[str, Any] | None
+    final: bool
+    bulk: bool
+
+
+def read_submission(
+    messages: object,
+    *,
+    tenant: object,
+    user_id: object,
+    session_id: object,
+    spec: object = "default",
+    turn_id: object = None,
+    agent_id: object = None,
+    at: object = None,
+    metadata: object = None,
+    final: object = False,
+    bulk: object = False,
+) -> Submission:
+    names = spec if isinstance(spec, list | tuple | set) else [spec]
+    if not names:
+        raise InvalidInput("spec is an empty list; name at least one spec")
+    return Submission(
+        tenant=read_id(tenant, "tenant"),
+        user_id=read_id(user_id, "user_id"),
+        session_id=read_id(session_id, "session_id"),
+        messages=_read_messages(messages),
+        specs=sorted({read_id(name, "spec") for name in names}),
+        turn_id=None if turn_id is None else read_id(turn_id, "turn_id"),
+        agent_id=None if agent_id is None else read_id(agent_id, "agent_id"),
+        at=None if at is None else read_time(at, "at"),
+        metadata=None if metadata is None else _read_metadata(metadata),
+        final=bool(final),
+        bulk=bool(bulk),
+    )
+
+
+def _read_messages(given: object) -> list[Message]:
+    if isinstance(given, Mapping) or hasattr(given, "model_dump"):
+        given = [given]
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InvalidInput(
+            f"messages must be a chat message or a list of them, not {type(given).__name__}: "
+            '[{"role": "user", "content": "..."}]'
+        )
+    messages, size = [], 0
+    for index, raw in enumerate(given):
+        if index == MAX_MESSAGES:
+            raise InvalidInput(f"messages has more than {MAX_MESSAGES:,} items; send them in several calls")
+        if message := read_message(raw, f"messages[{index}]"):
+            size = (0 if message.role == "user" else size) + len(message.text)
+            size += len(to_json(message.calls)) if message.calls else 0
+            if size > MAX_TURN_CHARS:
+                raise InvalidInput(
+                    f"messages[{index}] brings its turn to {size:,} characters; the limit is {MAX_TURN_CHARS:,}"
+                )
+            messages.append(message)
+    return messages
+
+
+def _read_metadata(given: object) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"metadata must be a dict, not {type(given).__name__}")
+    try:
+        text = json.dumps(dict(given), ensure_ascii=False, allow_nan=False, default=to_jsonable_python)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"metadata cannot be stored as JSON: {error}") from None
+    if len(text) > MAX_METADATA_CHARS:
+        raise InvalidInput(f"metadata has {len(text):,} characters as JSON; the limit is {MAX_METADATA_CHARS:,}")
+    level = [data := json.loads(text)]
+    for _ in range(MAX_METADATA_DEPTH):
+        inner = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
+        level = [item for item in inner if isinstance(item, dict | list)]
+    if level:
+        raise InvalidInput(f"metadata is nested more than {MAX_METADATA_DEPTH} levels deep")
+    return dict(clean_json(data))

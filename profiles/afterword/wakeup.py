@@ -1,0 +1,65 @@
+"""Waking a worker through Redis. It is a courtesy: the work is in SQL, and workers sweep for what they missed."""
+
+import json
+import logging
+import time
+from typing import Any
+from uuid import uuid4
+
+from afterword.errors import ConfigError
+
+log = logging.getLogger("afterword")
+
+_TIMEOUT = 0.25
+_REST_SECONDS = 10  # after a failure, so that an outage of Redis delays one call in this time and not all of them
+_KEPT_MS = 3_600_000
+WAKE_PREFIX = "wake-"  # of the job ids that carry nothing
+
+
+def queue_name(prefix: str) -> str:
+    return f"{prefix}:queue"
+
+
+def redis_options(url: str, timeout: float) -> dict[str, Any]:
+    """Options in the URL win over these."""
+    if not url.startswith(("redis://", "rediss://", "unix://")):
+        raise ConfigError("the Redis URL must start with redis://, rediss:// or unix://")
+    from redis.connection import parse_url
+
+    try:
+        given = parse_url(url)  # type: ignore[no-untyped-call]
+    except ValueError:
+        raise ConfigError("the Redis URL cannot be read; its form is redis://:password@host:6379/0") from None
+    options: dict[str, Any] = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
+    if url.startswith("rediss://"):
+        options["ssl_check_hostname"] = given.get("ssl_cert_reqs") != "none"
+    return options
+
+
+class Wakeups:
+    def __init__(self, url: str, prefix: str) -> None:
+        from redis import Redis
+
+        self._redis = Redis.from_url(url, **redis_options(url, _TIMEOUT))
+        self._queue = queue_name(prefix)
+        self._rests_until = 0.0
+
+    def send(self, delay: float) -> None:
+        """Queue an arq job in arq's own format, which spares every agent the import of arq and an event loop."""
+        from redis import RedisError
+
+        if time.monotonic() < self._rests_until:
+            return
+        job_id, now, delay_ms = WAKE_PREFIX + uuid4().hex, int(time.time() * 1000), max(int(delay * 1000), 0)
+        job = json.dumps({"t": None, "f": "digest", "a": [], "k": {}, "et": now})
+        try:
+            pipeline = self._redis.pipeline(transaction=False)
+            pipeline.set(f"arq:job:{job_id}", job, px=delay_ms + _KEPT_MS)
+            pipeline.zadd(self._queue, {job_id: now + delay_ms})
+            pipeline.execute()
+        except (RedisError, OSError) as error:
+            self._rests_until = time.monotonic() + _REST_SECONDS
+            log.warning("Redis did not answer (%s); workers will find the work in SQL", type(error).__name__)
+
+    def close(self) -> None:
+        self._redis.close()

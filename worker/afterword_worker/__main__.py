@@ -1,0 +1,3 @@
+from afterword_worker.cli import main
+
+main()

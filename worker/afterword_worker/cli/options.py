@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., object])
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, and nothing else, to standard output.")
+tenant = click.option("--tenant", default="default", show_default=True, help="The tenant.")
+any_tenant = click.option("--tenant", help="Only this tenant.  [default: all]")
+spec = click.option("--spec", default="default", show_default=True, help="The spec.")
+
+
+def default_spec(command: F) -> F:
+    """They arrive as keyword arguments that `Worker` takes."""
+    for option in (
+        click.option(
+            "--mode", type=click.Choice(["update", "replace"], case_sensitive=False), help="[default: update]"
+        ),
+        click.option("--schema", help="package.module:Class, a JSON Schema file, or dynamic."),
+        click.option("--api-base", help="The address of the model's server."),
+        click.option("--model", help="A litellm model name, or local/<Hugging Face id or folder>."),
+    ):
+        command = option(command)
+    return command

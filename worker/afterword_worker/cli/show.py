@@ -1,0 +1,98 @@
+"""`afterword show`."""
+
+from itertools import groupby
+from typing import Any
+
+import click
+
+from afterword import Memory
+from afterword.explanation import Explanation
+from afterword.text import plural, to_json
+from afterword_worker.cli import options
+from afterword_worker.cli.output import duration, echo_json, printable, table
+
+_LATEST_MESSAGES = 20
+
+
+@click.command()
+@click.argument("user")
+@click.option("--session", help="Show this session's summary and messages.  [default: the latest summary]")
+@options.spec
+@options.tenant
+@click.option("--dropped", is_flag=True, help="Also list what the model proposed and the checks refused.")
+@options.as_json
+def show(user: str, session: str | None, spec: str, tenant: str, dropped: bool, as_json: bool) -> None:
+    """Print what is remembered of USER, each value beside the words it rests on."""
+    with Memory(tenant=tenant, spec=spec) as memory:
+        found = gather(memory, user, session, spec)
+    if as_json:
+        echo_json(found)
+    else:
+        present(found, with_messages=session is not None, with_dropped=dropped)
+
+
+def gather(memory: Memory, user: str, session: str | None, spec: str) -> dict[str, Any]:
+    if session is None and (recent := memory.load(user, spec=spec, max_tokens=None).recent):
+        session = recent[-1].session_id
+    context = memory.load(user, session, spec=spec, max_tokens=None)
+    state, explanation = memory.status(user, spec=spec), memory.explain(user, spec=spec)
+    return {
+        "user_id": user,
+        "session_id": session,
+        "spec": spec,
+        **{key: getattr(context, key) for key in ("profile", "missing", "summary", "recent", "messages", "pending")},
+        "failed": state.failed,
+        "due_in_seconds": state.next_due_seconds,
+        "delays": state.delays,
+        **vars(explanation),
+    }
+
+
+def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped: bool = False) -> None:
+    explanation = Explanation(found["values"], found["dropped"])
+    who = found["user_id"] + ("" if found["spec"] == "default" else f" (spec {found['spec']})")
+    rows = [
+        (
+            field if index == 0 else "",
+            _plain(value.value),
+            f"“{value.quote}”" + " (inferred)" * (value.basis == "inferred"),
+        )
+        for field, values in groupby(explanation.values, lambda value: value.field)
+        for index, value in enumerate(values)
+    ]
+    if rows:
+        rows += [(field, "", "required, and not known yet") for field in found["missing"]]
+        table(f"Profile of {who}", rows, styles=("cyan", "", "dim"))
+    else:
+        click.echo(f"\nNothing is in the profile of {printable(who)}.")
+    if found["summary"]:
+        table(f"Summary of session {found['session_id']}", [(found["summary"],)])
+    table("Other recent sessions", [(item.session_id, item.text) for item in found["recent"]], styles=("cyan", ""))
+    if with_messages:
+        messages = found["messages"]
+        part = f" (the last {_LATEST_MESSAGES} of {len(messages):,})" if len(messages) > _LATEST_MESSAGES else ""
+        said = [(message["role"], _short(message["content"])) for message in messages[-_LATEST_MESSAGES:]]
+        table(f"Messages{part}", said, styles=("cyan", ""))
+    if with_dropped:
+        refused = [(item.field, _plain(item.value), item.reason) for item in explanation.dropped]
+        table("Dropped proposals", refused, styles=("cyan", "", "dim"))
+
+    notes = []
+    if explanation.dropped and not with_dropped:
+        notes.append(f"{plural(len(explanation.dropped), 'proposal')} dropped; `afterword show --dropped` says why.")
+    if found["pending"]:
+        due = f"in {duration(found['due_in_seconds'])}" if found["due_in_seconds"] else "now"
+        why = "".join(f"; {delay['cause']}" for delay in found["delays"][:1])
+        notes.append(f"{plural(found['pending'], 'message')} pending, due {due}{why}.")
+    if found["failed"]:
+        notes.append(f"{plural(found['failed'], 'message')} set aside; see `afterword status`.")
+    if notes:
+        click.echo("\n" + printable("\n".join(notes)))
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 600 else f"{text[:400]} […] {text[-150:]}"

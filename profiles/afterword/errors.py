@@ -54,5 +54,5 @@ class DigestFailed(FlushError):
 def choices(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)
-    close = get_close_matches(wrong, names, n=1, cutoff=0.7)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(names)}"
+    close = get_close_matches(wrong, names, n=2, cutoff=0.75)
+    return f"did you mean {' or '.join(map(repr, close))}?" if close else f"use one of: {', '.join(names)}"

@@ -18,6 +18,8 @@ async def finish(engine: Engine, progress: Callable[[int], None] | None) -> None
     """Raises if work has to be left behind. `progress` hears how many messages are pending."""
     services, scope = engine.services, Scope(specs=list(engine.plans))
     pause = 0.01
+    while engine.consumer and await engine.consumer.has_turns():
+        await asyncio.sleep(0.1)
     while (left := await services.read(backlog.remaining, scope)).messages:
         if progress:
             progress(left.messages)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,13 @@ class Consumer(Worker):
                     await asyncio.sleep(backoff(failures, 3))
         finally:
             await self.pool.connection_pool.disconnect()
+
+    async def has_turns(self) -> bool:
+        """Whether a producer's job is waiting to be stored, as far as Redis can say."""
+        with suppress(RedisError, OSError):
+            due = await self.pool.zrangebyscore(self.queue_name, "-inf", time.time() * 1000)
+            return not self._engine.outages and any(not job.startswith(WAKE_PREFIX.encode()) for job in due)
+        return False
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         self._engine.note("redis", None)

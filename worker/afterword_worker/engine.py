@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
@@ -22,6 +22,9 @@ from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
 from afterword_worker.routes import Gate, Provider, Route, choose
 from afterword_worker.services import Services
+
+if TYPE_CHECKING:
+    from afterword_worker.consumer import Consumer
 
 log = logging.getLogger("afterword.worker")
 
@@ -40,7 +43,7 @@ class Engine:
         self._runners: set[asyncio.Task[None]] = set()
         self._background: list[asyncio.Task[None]] = []
         self._last_tenant = ""
-        self._consumer: Any = None
+        self.consumer: Consumer | None = None
 
     async def start(self) -> None:
         await self._beat()
@@ -53,8 +56,8 @@ class Engine:
         if self.services.settings.redis_url:
             from afterword_worker.consumer import Consumer
 
-            self._consumer = Consumer(self)
-            self._spawn(self._consumer.keep_running())
+            self.consumer = Consumer(self)
+            self._spawn(self.consumer.keep_running())
         self._spawn(self._keep_sweeping())
         for plan in self.plans.values():
             due = {key: getattr(plan.spec, key) for key in ("quiet_seconds", "max_wait_seconds", "batch_tokens")}
@@ -63,8 +66,10 @@ class Engine:
     async def stop(self) -> None:
         """Let the calls in flight finish, for a while. What is cut off is pending again at once."""
         self.is_ready = False
-        if self._consumer:
-            self._consumer.allow_pick_jobs = False
+        if self.consumer:
+            self.consumer.allow_pick_jobs = False
+        if self._held:
+            log.info("draining", extra={"in_flight": len(self._held)})
         if self._runners:
             await asyncio.wait(self._runners, timeout=DRAIN_SECONDS)
         unfinished = list(self._held)
@@ -187,22 +192,25 @@ class Engine:
                     self.wake()
             except StoreUnavailable as error:
                 self.note("database", error)
-            woken_by_redis = self._consumer and "redis" not in self.outages
+            woken_by_redis = self.consumer and "redis" not in self.outages
             await asyncio.sleep(0.5 if woken_by_redis else 0.1 if self.services.database.is_sqlite else 0.2)
 
     async def _keep_beating(self) -> None:
-        """Also as soon as a model is paused or resumed, so that `status` shows it."""
+        """Also as soon as a pause or an outage begins or ends, so that `status` shows it."""
         interval = min(self.services.settings.lease_seconds / 3, 5)
-        last, told = time.monotonic(), self.report()["paused"]
+        last, told = time.monotonic(), self._troubles()
         while True:
             await asyncio.sleep(min(interval / 2, 0.5))
-            if told != (paused := self.report()["paused"]) or time.monotonic() - last >= interval or self.outages:
-                last, told = time.monotonic(), paused
+            if told != self._troubles() or time.monotonic() - last >= interval or "database" in self.outages:
+                last, told = time.monotonic(), self._troubles()
                 try:
                     await self._beat()
                     self.note("database", None)
                 except StoreUnavailable as error:
                     self.note("database", error)
+
+    def _troubles(self) -> object:
+        return self.report() | {"in_flight": None}
 
     async def _beat(self) -> None:
         held, report, seconds = list(self._held), self.report(), self.services.settings.lease_seconds

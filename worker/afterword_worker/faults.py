@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from afterword.text import clean, one_line
 
+FIRST_BACKOFF = 0.5
 _LONGEST_RETRY_AFTER = 3600
 
 
@@ -32,7 +33,7 @@ class Fault(Exception):
 
 def backoff(failures: int, longest: float = 60) -> float:
     """Seconds to wait, with jitter so that workers do not return together."""
-    return min(0.5 * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
+    return min(FIRST_BACKOFF * 2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
 
 
 def classify(error: BaseException, api_key: str | None) -> Fault:

@@ -25,7 +25,7 @@ from afterword_worker.reply import Reply, Shape
 KNOWN_TOKENS = 800  # of the profile, in a prompt
 _VARIABLES = {
     "system": ("summary", "summary_words", "fields", "dynamic", "language", "instructions"),
-    "batch": ("messages", "known", "known_fields", "previous_summary", "notes", "notes_full"),
+    "batch": ("messages", "known", "known_fields", "previous_summary", "notes", "notes_full", "summary", "profile"),
 }
 _EXAMPLES = re.compile(r"\b(?:e\.?g\b|such as\b|for (?:example|instance)\b|examples?\b|like\b|z\. ?B\.)(.*)", re.I)
 _CONTROL = Batch([Line("user", "Hello, can you help me?"), Line("assistant", "Of course.")], [], None, "", 0)
@@ -127,6 +127,8 @@ class Plan:
         in_use = {value.path for value in values}
         user = self._batch.render(
             messages=transcript,
+            summary=self.spec.summary,
+            profile=self.spec.profile,
             known="\n".join(lines),
             known_fields=[_field(field) for field in known.fields if field.path in in_use and self.shape.dynamic],
             previous_summary=summary.narrative,

@@ -7,13 +7,13 @@ class UserProfile(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     name: str | None = None
-    location: str | None = Field(None, description="where they live")
+    location: str | None = Field(default=None, description="where they live")
     occupation: str | None = None
-    languages: list[str] = Field([], description="that they speak")
-    skills: list[str] = []
-    interests: list[str] = Field([], description="hobbies and likes")
+    allergies: list[str] = []
+    diet: str | None = None
+    languages: list[str] = []
+    interests: list[str] = Field(default=[], description="hobbies and likes")
     dislikes: list[str] = []
-    constraints: list[str] = Field([], description="diet, allergies, other needs")
-    relationships: list[str] = Field([], description="family, friends, pets")
-    goals: list[str] = Field([], description="long-term aims")
-    reply_style: str | None = Field(None, description="how they ask to be answered")
+    relationships: list[str] = Field(default=[], description="people and pets in their life")
+    goals: list[str] = []
+    reply_style: str | None = Field(default=None, description="how they ask to be answered")

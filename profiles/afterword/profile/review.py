@@ -135,6 +135,8 @@ class _Review:
         try:
             if len(to_json(value)) > MAX_VALUE_CHARS:
                 raise Unsupported(f"it is longer than {MAX_VALUE_CHARS:,} characters")
+            if isinstance(value, str) and not closed and not quote and _says_nothing(value, path[-1]):
+                raise Unsupported("it says nothing about the user")
             if isinstance(value, dict) and not quote:
                 value = self._supported_part(change)
             support = self.evidence.support(value, path[-1], quote, closed=closed)
@@ -234,6 +236,11 @@ class _Review:
             change = replace(change, value=to_json(change.value)[:MAX_VALUE_CHARS])
         change = replace(change, session_id=self.session_id, quote=change.quote and change.quote[:MAX_VALUE_CHARS])
         self.dropped[change.op, change.path, identity(change.value)] = Dropped(change, reason)
+
+
+def _says_nothing(value: str, label: str) -> bool:
+    """A bare yes or no, or the field's own name, is found in many messages and means nothing there."""
+    return value.casefold() in ("yes", "no") or dynamic.same_field(value, [Slot((label,), "one", {})]) is not None
 
 
 def _in_order(changes: Sequence[Change]) -> list[Change]:

@@ -115,8 +115,7 @@ def commit(
     now, entry = leases.fence(connection, claim.lease), claim.entry
     key = {"of": entry.session, "under": entry.spec}
     done, progress = outcome.finished, outcome.progress
-    if connection.execute(_FINISH, key | {"seqs": [row.seq for row in done]}).rowcount != len(done):
-        raise leases.LeaseLost
+    leases.require(connection.execute(_FINISH, key | {"seqs": [row.seq for row in done]}).rowcount == len(done))
     weight = sum(row.weight for row in done)
     if progress:
         rest = {"done_chars": progress.done_chars, "weight": progress.weight - progress.done_weight}

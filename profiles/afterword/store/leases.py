@@ -104,7 +104,12 @@ def release(connection: Connection, lease: Lease) -> None:
 def fence(connection: Connection, lease: Lease) -> float:
     """Lock the user, make sure that the lease still stands, and end it with this transaction. Returns the time."""
     user = owners.lock(connection, lease.owner)
-    if user is None or user.lease_token != lease.token:
-        raise LeaseLost
+    require(user is not None and user.lease_token == lease.token)
+    assert user
     release(connection, lease)
     return float(user.now)
+
+
+def require(still_ours: bool) -> None:
+    if not still_ours:
+        raise LeaseLost

@@ -1,0 +1,185 @@
+"""The command line."""
+
+import json
+import logging
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from afterword import tokens
+from afterword.text import to_json
+from afterword_worker.cli import main
+from tests.conftest import only_sqlite
+from tests.support.chat import contents, turn, user
+from tests.support.processes import WorkerProcess
+from tests.support.provider import Error, reply
+
+CHAT = turn("I'm Zoë. I live in Turin.", "Hello!") + turn("yes") + turn("yes")
+
+
+@pytest.fixture(autouse=True)
+def _own_logging(monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    monkeypatch.setattr(logging.getLogger("afterword"), "level", logging.NOTSET)
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout) if "--json" in arguments else result.output
+
+
+def lines(items):
+    return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
+
+
+def records(**more):
+    return [
+        {"user_id": "ada", "session_id": "chat", "messages": CHAT[start : start + 2], **more} for start in (0, 2, 4)
+    ]
+
+
+def test_ingest_digests_prints_and_adds_nothing_the_second_time(database, provider):
+    provider.script = lambda call: reply("Zoë said hello.", profile={"name": "Zoë", "occupation": "pilot"})
+    Path("chat.json").write_text(json.dumps(CHAT))
+
+    first = run("ingest", "chat.json", "--user", "ada")
+    second = run("ingest", "chat.json", "--user", "ada", "--json")
+
+    assert all(
+        part in first for part in ("Stored 6 messages.", "name  Zoë  “I'm Zoë.”", "Zoë said hello.", "1 proposal")
+    )
+    assert (second["stored"], second["duplicates"], second["profile"], len(provider.calls)) == (
+        0,
+        6,
+        {"name": "Zoë"},
+        1,
+    )
+    assert "occupation  pilot  the user did not write it" in run("show", "ada", "--dropped")
+
+    Path("chat.json").write_text(json.dumps(CHAT + turn("More")))
+    assert run("ingest", "chat.json", "--user", "ada", "--json")["stored"] == 2
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(CHAT, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
+        json.dumps(CHAT, ensure_ascii=False).encode("utf-16"),
+        json.dumps({"messages": CHAT, "title": "ignored"}).encode(),
+        json.dumps([{"Role": item["role"].title(), "Content": item["content"]} for item in CHAT]).encode(),
+        json.dumps(records()).encode(),
+        lines(CHAT).encode(),
+        ("\n" + lines(records()).replace("\n", "\r\n\r\n")).encode(),
+        b"".join(lines([record]).encode("utf-8-sig") for record in records()),
+    ],
+    ids=range(8),
+)
+def test_every_way_of_saving_a_conversation_reads_the_same(database, provider, data):
+    Path("chat.json").write_bytes(data)
+    for _ in range(2):
+        run("ingest", "chat.json", "--user", "ada")
+
+    assert run("show", "ada", "--session", "chat", "--json")["messages"] == CHAT
+    assert len(provider.calls) == 1
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (None, "cannot read bad.json: No such file"),
+        (b"", "bad.json holds no messages"),
+        (b"user: hello", "bad.json, line 1, column 1: not valid JSON"),
+        (b"PK\x03\x04\xff\xfe", "not UTF-8 text"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"name": "package"}', "neither a message (no role) nor a record"),
+        (b"[1, 2]", "bad.json, item 1: expected a list of chat messages"),
+        (lines(CHAT).encode(), "bad.json: no user_id; say whose conversation this is with --user"),
+        (lines([user("a"), {"role": "robot"}]).encode(), "bad.json, line 2: the message has the unknown role 'robot'"),
+        (lines([*records(), {"user_id": "", "messages": CHAT}]).encode(), "bad.json, line 4: user_id is empty"),
+        (lines(records(timestamp="last week")).encode(), "bad.json, line 1: at is not a time"),
+        (lines(records(spec="tutor")).encode(), "unknown spec 'tutor'"),
+    ],
+    ids=range(12),
+)
+def test_a_bad_file_is_named_and_nothing_is_stored(database, provider, data, message):
+    Path("good.json").write_text(json.dumps(records()))
+    if data is not None:
+        Path("bad.json").write_bytes(data)
+
+    assert message in run("ingest", "good.json", "bad.json", status=2)
+    assert run("show", "ada", "--session", "chat", "--json")["messages"] == []
+
+
+@only_sqlite
+def test_ingest_without_a_model_stores_nothing_and_shows_the_choices(database):
+    Path("chat.json").write_text(json.dumps(records()))
+    assert "ollama/" in run("ingest", "chat.json", status=2)
+    assert run("status", "--json")["pending"] == 0
+
+
+@only_sqlite
+def test_ingest_with_a_bad_key_keeps_the_messages_for_the_next_run(database, provider):
+    Path("chat.json").write_text(json.dumps(records()))
+    provider.replies.append(Error(401))
+
+    assert "the API key is missing or wrong" in run("ingest", "chat.json", status=1)
+    assert "the API key is missing or wrong" in run("status")
+    assert run("ingest", "chat.json", "--json")["summary"] == "They talked."
+
+
+def test_a_dry_run_shows_the_prompt_that_is_then_sent(provider):
+    Path("chat.json").write_text(json.dumps(records(at="2026-01-01T10:00:00Z")))
+
+    text, shown = run("ingest", "chat.json", "--dry-run"), run("ingest", "chat.json", "--dry-run", "--json")
+    assert not Path("afterword.db").exists()
+    assert not provider.calls
+    run("ingest", "chat.json")
+
+    (call,) = provider.calls
+    assert shown["calls"][0]["messages"] == call.body["messages"]
+    assert shown["input_tokens"] == sum(map(tokens.count, (call.system, call.user, to_json(call.schema))))
+    assert call.user in text
+    assert f"1 call, {shown['input_tokens']} input tokens" in text
+
+
+def test_with_redis_ingest_leaves_the_digesting_to_a_worker_process(database, provider, redis_server):
+    Path("chat.json").write_text(json.dumps(records()))
+
+    assert "The workers will digest them" in run("ingest", "chat.json", "--tenant", "acme")
+    state = run("status", "--json")
+    assert (state["pending"], state["failed"], provider.calls) == (6, 0, [])
+    assert "6 messages pending, due now; no live worker" in run("show", "ada", "--tenant", "acme")
+    with WorkerProcess("--burst") as worker:
+        assert worker.wait(60) == 0
+        events = [json.loads(line)["event"] for line in worker.log.splitlines()]
+
+    assert events == ["serving", "digested"]
+    assert run("show", "ada", "--tenant", "acme", "--json")["summary"] == "They talked."
+    assert run("status", "--tenant", "other", "--json")["usage"] == []
+    assert "acme    default  openai/scripted  1" in run("status")
+
+
+@only_sqlite
+def test_show_writes_stored_text_as_text(memory):
+    said = "\x1b[2J\x9b[bold]hi[/bold] :smile: \u202e"
+    memory.enqueue(user(said), "ada", "s1")
+
+    text = run("show", "ada", "--session", "s1")
+
+    assert r"\x1b[2J\x9b[bold]hi[/bold] :smile: \u202e" in text
+    assert "1 message pending, due in " in text
+    assert contents(run("show", "ada", "--session", "s1", "--json")["messages"]) == [said]
+
+
+def test_migrate(database):
+    assert "is now up to date" in run("migrate")
+    assert "was already up to date" in run("migrate")
+
+
+def test_a_file_that_is_no_database(monkeypatch):
+    Path("afterword.db").write_text("not a database" * 100)
+    assert "file is not a database" in run("status", status=1)

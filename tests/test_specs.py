@@ -122,7 +122,10 @@ def test_an_argument_beats_the_environment_which_beats_the_file(monkeypatch):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"": "[specs.a]\nmodle = 'x'"}, "afterword.toml: specs.a.modle is not a setting; did you mean 'mode' or 'model'"),
+        (
+            {"": "[specs.a]\nmodle = 'x'"},
+            "afterword.toml: specs.a.modle is not a setting; did you mean 'mode' or 'model'",
+        ),
         ({"": "model = 'x'"}, r"put it under \[specs.default\]"),
         ({"": "[specs.a]\nmode = 'merge'"}, "specs.a.mode: Input should be 'update' or 'replace'"),
         ({"": "[specs.a\n"}, "not valid TOML.*line 1"),

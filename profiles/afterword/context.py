@@ -79,41 +79,41 @@ def assemble(
     """The text and the messages. Each is sure of half the budget, and takes what the other leaves."""
     budget = math.inf if max_tokens is None else max_tokens
     said = history.latest(material.said, budget, last_turns)
-    text = wording.render(_sections(material, said, None))
-    if max_tokens is None or tokens.fits(text, max_tokens - _cost(said)):
-        return text, [item.body for item in said]
+    if max_tokens is None:
+        return wording.render(_sections(material, said, None)), [item.body for item in said]
+    if _cost(said) <= max_tokens // 2:
+        return _fitted(material, said, wording, max_tokens - _cost(said)), [item.body for item in said]
 
     said = history.latest(material.said, max_tokens // 2, last_turns)
-    room = max_tokens - _cost(said)
-    sections = _fitted(material, said, wording, room)
-    more = history.latest(material.said, max_tokens - tokens.count(wording.render(sections)), last_turns)
-    if len(more) > len(said):
-        # Undigested messages that now fit into the history leave the text.
-        room, said = max_tokens - _cost(more), more
-        sections = _fitted(material, said, wording, room)
-    return wording.render(sections), [item.body for item in said]
+    text = _fitted(material, said, wording, max_tokens - _cost(said))
+    more = history.latest(material.said, max_tokens - tokens.count(text), last_turns)
+    if len(more) <= len(said):
+        return text, [item.body for item in said]
+    if {item.seq for item in material.undigested} & {item.seq for item in more[: len(more) - len(said)]}:
+        text = _fitted(material, more, wording, max_tokens - _cost(more))  # what is in the history leaves the text
+    return text, [item.body for item in more]
 
 
-def _fitted(material: Material, said: Sequence[Said], wording: Wording, budget: int) -> dict[str, list[str]]:
+def _fitted(material: Material, said: Sequence[Said], wording: Wording, budget: int) -> str:
     full = {name: lines for name, lines in _sections(material, said, None).items() if name in wording.sections}
-    if tokens.fits(wording.render(full), budget):
-        return full
+    if tokens.fits(text := wording.render(full), budget):
+        return text
     names = [name for name in _SHARES if full.get(name)]
     # Headings cost tokens too, so a small budget is spent on fewer sections.
     while (room := budget - tokens.count(wording.render({name: ["-"] for name in names}))) < 30 * (len(names) - 1):
         if len(names) < 2:
-            return {}
+            return ""
         names.pop()
     needs = {name: sum(tokens.count(line) + 1 for line in full[name]) for name in names}
     while room > 0:
         grants = {name: min(needs[name], int(room * _SHARES[name])) for name in names}
         for name in names:
             grants[name] = min(needs[name], grants[name] + room - sum(grants.values()))
-        sections = _sections(material, said, grants)
-        if (over := tokens.count(wording.render(sections)) - budget) <= 0:
-            return sections
+        text = wording.render(_sections(material, said, grants))
+        if (over := tokens.count(text) - budget) <= 0:
+            return text
         room -= over
-    return {}
+    return ""
 
 
 def _sections(material: Material, said: Sequence[Said], grants: Mapping[str, int] | None) -> dict[str, list[str]]:

@@ -8,10 +8,10 @@ from afterword import tokens
 from afterword.config import Settings, read_text
 from afterword.errors import ConfigError
 from afterword.profile.evidence import Evidence, Line
-from afterword.profile.fold import Change, State, nest
+from afterword.profile.fold import Change, State, Verdict, nest
 from afterword.profile.lines import profile_lines
 from afterword.profile.loading import load_schema
-from afterword.profile.review import Verdict, review
+from afterword.profile.review import review
 from afterword.profile.words import Text, telling, words
 from afterword.spec import describe
 from afterword.store.batches import Backlog, Outcome

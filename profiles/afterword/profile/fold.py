@@ -7,7 +7,7 @@ of digestion nor a replay decides what is current.
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Path = tuple[str, ...]
 Op = Literal["set", "add", "remove", "clear", "define"]
@@ -27,6 +27,18 @@ class Change:
     quote: str | None = None
     basis: str | None = None  # stated or inferred
     expires_at: float | None = None
+
+
+class Dropped(NamedTuple):
+    change: Change
+    reason: str
+
+
+class Verdict(NamedTuple):
+    """What became of a reply's proposals."""
+
+    changes: list[Change]
+    dropped: list[Dropped]
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,14 @@ def profile_lines(
     """Over budget, long lists lose their first items; then whole lines go. No value is cut short."""
     fields = list(_leaves(profile, ""))
     items = max((len(value) for _, value in fields if isinstance(value, list)), default=1)
+    items = items if budget is None else min(items, budget // 2)
     while True:
         lines = [style(f"{name}: {_shown(value, items)}") for name, value in fields]
-        if budget is None or tokens.fits("\n".join(lines), budget - 1):
+        if budget is None or (used := tokens.count("\n".join(lines)) + 1) <= budget:
             return lines
         if items <= 1:
             break
-        items = min(items * 3 // 4, budget // 2)
+        items = max(min(items * 9 // 10, items * budget // used), 1)
     kept = []
     for line in lines:
         if tokens.fits(line, budget - 1):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Support, Unsupported, parts
-from afterword.profile.fold import Change, Op, Path, State, applied, identity, nest
+from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import Slot, coerce
 from afterword.profile.words import NO, Text, words
@@ -31,16 +31,6 @@ class Proposal:
     retract: bool = False
     type: str | None = None
     description: str = ""
-
-
-class Dropped(NamedTuple):
-    change: Change
-    reason: str
-
-
-class Verdict(NamedTuple):
-    changes: list[Change]
-    dropped: list[Dropped]
 
 
 def review(

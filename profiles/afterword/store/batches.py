@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
 
 from afterword.messages import Message
-from afterword.profile.fold import State
-from afterword.profile.review import Verdict
+from afterword.profile.fold import State, Verdict
 from afterword.profile.schema import Schema
 from afterword.profile.words import questions
 from afterword.spec import Published

@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from afterword.profile.fold import Change, State, fold, nest
-from afterword.profile.review import Dropped
+from afterword.profile.fold import Change, Dropped, State, fold, nest
 from afterword.profile.schema import Schema
 from afterword.spec import Published
 from afterword.store.tables import LIVE, changes, profiles

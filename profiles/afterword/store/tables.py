@@ -91,7 +91,8 @@ messages = _table(
     Index("afterword_messages_turn", "session", "turn_id"),
 )
 
-# One row for each message that a spec has not digested. With an error it is set aside, and otherwise pending.
+# One row for each message that a spec has not digested. With an error it is set aside, and otherwise pending. The
+# partial index of those errors is only in the migration: naming it here would import every dialect.
 work = _table(
     "work",
     _key("session", BigInteger),
@@ -106,12 +107,6 @@ work = _table(
     _needed("reported", Boolean),  # whether a flush has raised for the error
     Column("trace", Text),
     Index("afterword_work_owner", "owner", "spec", "queued_at"),
-)
-Index(
-    "afterword_work_failed",
-    work.c.owner,
-    sqlite_where=work.c.error.is_not(None),
-    postgresql_where=work.c.error.is_not(None),
 )
 
 # One row for each session and spec with pending work: its totals, and when it is due.

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -52,7 +53,9 @@ def worker(burst: bool, log_format: str | None, **settings: Any) -> None:
         running.run(burst=burst, on_ready=gc.freeze)
     except KeyboardInterrupt:
         logging.getLogger("afterword.worker").info("stopped")
-        os._exit(0)  # without waiting for a thread that a silent database holds
+        deadline = threading.Timer(1.5, os._exit, [0])  # in case a silent database still holds a thread
+        deadline.daemon = True
+        deadline.start()
 
 
 @click.command()

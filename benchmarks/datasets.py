@@ -1,0 +1,25 @@
+"""Readers of public data sets, in their publishers' own formats. None of the data is in this repository."""
+
+import json
+from datetime import datetime
+
+
+def locomo_sessions(data, sample="conv-26", sessions=5):
+    """Yields (time, messages). The first speaker is the user."""
+    samples = json.loads(next((data / "locomo").glob("locomo*.json")).read_bytes())
+    chat = next(item for item in samples if item["sample_id"] == sample)["conversation"]
+    for number in range(1, sessions + 1):
+        at = datetime.strptime(chat[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y")
+        roles = {chat["speaker_a"]: "user", chat["speaker_b"]: "assistant"}
+        yield at, [{"role": roles[line["speaker"]], "content": line["text"]} for line in chat[f"session_{number}"]]
+
+
+def woz_dialogues(data):
+    """Yields (messages, the user's wishes after the last turn)."""
+    for dialogue in json.loads(next((data / "woz2").glob("woz_*_en.json")).read_bytes()):
+        messages = []
+        for turn in dialogue["dialogue"]:
+            messages += [{"role": "assistant", "content": turn["system_transcript"]}]
+            messages += [{"role": "user", "content": turn["transcript"]}]
+        informed = (pair for belief in turn["belief_state"] if belief["act"] == "inform" for pair in belief["slots"])
+        yield messages, {slot.replace(" ", "_"): value for slot, value in informed}

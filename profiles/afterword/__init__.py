@@ -28,7 +28,10 @@ else:
         """SQLAlchemy and Pydantic load with the first name that needs them, and errors can be imported without."""
         if name not in __all__:
             raise AttributeError(f"module 'afterword' has no attribute {name!r}")
-        modules = map(import_module, ("afterword.errors", "afterword.client", "afterword.async_client", "afterword.profile.default"))
+        modules = map(
+            import_module,
+            ("afterword.errors", "afterword.client", "afterword.async_client", "afterword.profile.default"),
+        )
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

@@ -1,0 +1,9 @@
+FROM python:3.12-slim
+WORKDIR /src
+COPY . .
+RUN pip install --no-cache-dir --constraint constraints.txt . && useradd --create-home afterword
+USER afterword
+# Mount afterword.toml, and the schemas and prompts that it names, here.
+WORKDIR /home/afterword
+ENTRYPOINT ["afterword"]
+CMD ["worker", "--health-host", "0.0.0.0", "--health-port", "9100"]

@@ -1,0 +1,2 @@
+release: afterword migrate
+worker: afterword worker

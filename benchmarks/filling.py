@@ -6,15 +6,16 @@ from tests.support.chat import sql
 def fill(url, users, messages_each):
     """Users `filler1` and up, each with one digested session `s1`, a summary and a profile."""
     statements = [
-        """INSERT INTO afterword_users (tenant, user_id, secret, lease_until)
-           SELECT 'default', 'filler' || n, md5(n::text), 0 FROM generate_series(1, :users) n""",
-        """INSERT INTO afterword_sessions (owner, session_id, last_seq)
-           SELECT id, 's1', :each FROM afterword_users WHERE user_id LIKE 'filler%'""",
+        """INSERT INTO afterword_users (tenant, user_id, secret, lease_until, version)
+           SELECT 'default', 'filler' || n, md5(n::text), 0, 0 FROM generate_series(1, :users) n""",
+        """INSERT INTO afterword_sessions (owner, session_id, last_seq, has_forgotten)
+           SELECT id, 's1', :each, false FROM afterword_users WHERE user_id LIKE 'filler%'""",
         """INSERT INTO afterword_messages
-               (owner, session, seq, message_id, own_id, fingerprint, role, body, tokens, at, utc_offset, specs)
+               (owner, session, seq, message_id, own_id, fingerprint, role, body, tokens, at, utc_offset, specs,
+                forgotten)
            SELECT s.owner, s.id, n, md5(s.id || '-' || n), false, left(md5(n || '-' || s.id), 24), role,
                   json_build_object('role', role, 'content', repeat('Some words of a chat. ', 5)), 30, 1.7e9, 0,
-                  '["default"]'
+                  '["default"]', false
            FROM afterword_sessions s JOIN afterword_users u ON u.id = s.owner AND u.user_id LIKE 'filler%',
                 generate_series(1, :each) n, LATERAL (SELECT (ARRAY['assistant', 'user'])[n % 2 + 1] AS role) r""",
         """INSERT INTO afterword_summaries (session, spec, generation, owner, summary, through_seq, at, updated_at)

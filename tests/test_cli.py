@@ -82,7 +82,7 @@ def test_every_way_of_saving_a_conversation_reads_the_same(database, provider, d
     for _ in range(2):
         run("ingest", "chat.json", "--user", "ada")
 
-    assert run("show", "ada", "--session", "chat", "--json")["messages"] == CHAT
+    assert run("show", "ada", "--json")["messages"] == CHAT
     assert len(provider.calls) == 1
 
 
@@ -183,3 +183,43 @@ def test_migrate(database):
 def test_a_file_that_is_no_database(monkeypatch):
     Path("afterword.db").write_text("not a database" * 100)
     assert "file is not a database" in run("status", status=1)
+
+
+@only_sqlite
+def test_messages_that_name_their_users_are_kept_apart(database, provider):
+    rows = [
+        user("I'm Ada", user_id="ada", session_id="a"),
+        user("I'm Bo", user_id="bo"),
+        user("Bye", user_id="ada", session_id="a"),
+    ]
+    Path("table.jsonl").write_text(lines(rows))
+    run("ingest", "table.jsonl", "--user", "ada")
+
+    assert contents(run("show", "ada", "--json")["messages"]) == ["I'm Ada", "Bye"]
+    assert contents(run("show", "bo", "--json")["messages"]) == ["I'm Bo"]
+
+
+@only_sqlite
+def test_correcting_and_erasing_from_the_command_line(database, provider):
+    provider.script = lambda call: reply(profile={"name": "Zoë", "location": "Turin"})
+    Path("chat.json").write_text(json.dumps(records(at="2020-01-01T10:00:00Z")))
+    run("ingest", "chat.json")
+
+    assert "last said 2020-01-01" in run("show", "ada", "--stale")
+    assert run("set", "ada", "location", "Oslo", "--pin", "--by", "ann") == "location: Oslo, pinned (version 2)\n"
+    assert run("set", "ada", "interests", '["go", "tea"]', "--json")["values"] == ["go", "tea"]
+    assert "set by ann (pinned)" in run("show", "ada")
+    assert "did you mean 'location'" in run("set", "ada", "locaton", "Oslo", status=2)
+    assert "edit by ann" in run("history", "ada", "location")
+    assert run("history", "ada", "--as-of", "2021-01-01", "--json") == {"profile": {"name": "Zoë", "location": "Turin"}}
+    assert run("rollback", "ada", "1", "--json")["profile"] == {"name": "Zoë", "location": "Turin"}
+    assert "1 message masked" in run("forget", "ada", "location", "Turin")
+    assert "add --yes" in run("rebuild", status=2)
+    assert "1 user, 1 session, 6 messages: about 1 call to openai/scripted" in run("rebuild", "--yes")
+
+    Path("all.jsonl").write_text(CliRunner().invoke(main, ["export"]).stdout)
+    assert "add --yes" in run("erase", "--whole-tenant", status=2)
+    assert run("erase", "ada", "--json")["messages"] == 6
+    assert run("show", "ada", "--json")["profile"] == {}
+    assert "Imported 1 user, 1 session, 6 messages" in run("import", "all.jsonl")
+    assert run("show", "ada", "--json")["profile"] == {"name": "Zoë"}

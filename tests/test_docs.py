@@ -80,12 +80,16 @@ def test_the_chat_example_remembers_its_user_in_a_second_session(database, provi
 
 
 def test_the_docs_name_every_setting_option_metric_and_public_name():
-    keys = [key for kind in (config.Settings, config.Spec, config.ModelSettings) for key in config._keys(kind)]
+    keys = [
+        key
+        for kind in (config.Settings, config.Spec, config.ModelSettings, config.PolicySettings)
+        for key in config._keys(kind)
+    ]
     options = [
         option for command in main.commands.values() for parameter in command.params for option in parameter.opts
     ]
     metrics = [family.name for family in Metrics().registry.collect() if family.name.startswith("afterword")]
-    public = set(afterword.__all__) - {"Context", "Explanation", "Receipt", "Status"}
+    public = set(afterword.__all__) - {"Context", "Edited", "Estimate", "Explanation", "Receipt", "Removed", "Status"}
     wanted = [*keys, *main.commands, *(option for option in options if option.startswith("--")), *metrics, *public]
 
     assert [name for name in wanted if name not in MANUAL] == []

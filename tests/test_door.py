@@ -3,6 +3,7 @@
 import asyncio
 import json
 import pickle
+import secrets
 from pathlib import Path
 
 import arq
@@ -71,20 +72,22 @@ def test_malformed_jobs_are_listed_as_failed_and_block_nothing(redis_server, app
     produce(redis_server, JOB, function="remember")
     produce(redis_server, {"user_id": "ada"}, JOB | {"sesion": 1}, JOB | {"messages": [{"role": "robot"}]})
     produce(redis_server, JOB | {"_job_id": "gone"}, JOB | {"spec": "later"}, JOB | {"session_id": "good"})
-    redis_server.client().delete("arq:job:gone")
+    produce(redis_server, JOB | {"_job_id": "hash"}, {"_job_id": secrets.token_hex(3000)})
+    redis_server.client().delete("arq:job:gone", "arq:job:hash")
+    redis_server.client().hset("arq:job:hash", "f", "enqueue")
 
     app.start()
     drained(redis_server)
 
     state = app.memory.status()
-    assert (state.failed, state.pending) == (7, 2)
+    assert (state.failed, state.pending) == (9, 2)
     errors = "\n".join(failure["error"] for failure in state.failures)
     for cause in ("not JSON", "'remember'", "no messages", "'sesion'", "'robot'", "expired", "unknown spec 'later'"):
         assert cause in errors
     assert not Path("unpickled").exists()
 
     app.start("[specs.later]")
-    assert (app.memory.retry(), app.memory.status().failed) == (2, 6)
+    assert (app.memory.retry(), app.memory.status().failed) == (2, 8)
 
 
 @pytest.mark.usefixtures("provider")

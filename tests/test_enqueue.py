@@ -83,6 +83,7 @@ def nested(depth):
         ({"session_id": "s" * 256}, "session_id has 256 characters"),
         ({"turn_id": "a\0"}, "turn_id contains a NUL"),
         ({"at": "01/02/2024"}, "at is not a time"),
+        ({"at": "20240301"}, "could be a date or an epoch time"),
         ({"metadata": {"a": object()}}, "metadata cannot be stored"),
         ({"metadata": {"a": "b" * 20_000}}, "the limit is 16,000"),
         ({"metadata": nested(40)}, "nested more than 32"),
@@ -131,6 +132,10 @@ YES = turn("yes", "ok")
         pytest.param([A + B, A + C], A + B + C, id="an edited question"),
         pytest.param([A + B + C, A + C + YES], A + B + C + YES, id="a window that keeps the first turn"),
         pytest.param([[A[0], *tool_use("c", "r"), A[1]], A + B], A + B, id="resent without tool calls"),
+        pytest.param([C + A + B + YES, A + B + turn("d")], C + A + B + YES + turn("d"), id="a window, edited"),
+        pytest.param(
+            [[A[0], *(m for n in range(60) for m in tool_use(f"c{n}", "r")), A[1]], A + B], A + B, id="many tool calls"
+        ),
         pytest.param([C, A, B, YES, A + B], C + A + B + YES + A + B, id="two old turns said again"),
     ],
 )

@@ -197,3 +197,52 @@ def test_a_known_models_cost_is_recorded(app):
 
     (used,) = app.memory.status().usage
     assert used["cost"] == pytest.approx((used["input_tokens"] * 0.15 + used["output_tokens"] * 0.6) / 1e6)
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    "fault",
+    [Error(429), Error(429, "Request too large for tokens per min"), Error(400, "you wrote: my rate limit"), hang],
+)
+def test_one_message_that_always_fails_blocks_no_other_user(app, fault):
+    app.provider.script = lambda call: (fault(call) if callable(fault) else fault) if "poison" in call.user else reply()
+    app.start(f'concurrency = 1\n[models."{MODEL}"]\ntimeout_seconds = 0.5')
+    app.memory.enqueue(user("poison"), "ada", "s1", final=True)
+    wait_for(lambda: len(app.provider.calls) >= 3)
+
+    app.memory.enqueue(user("Hi"), "bo", "s1")
+    app.memory.flush("bo", timeout=20)
+
+    assert app.memory.load("bo", "s1").summary
+
+
+@only_sqlite
+def test_a_provider_that_is_too_slow_for_real_batches_costs_no_attempts(app):
+    app.provider.script = lambda call: reply() if call.is_control else hang(call)
+    app.start(f'[models."{MODEL}"]\ntimeout_seconds = 0.2').memory.enqueue(user("Hi"), "ada", "s1", final=True)
+
+    wait_for(lambda: len(app.provider.calls) >= 8)
+
+    assert (app.memory.status().failed, paused(app)) == (0, ["the call timed out"])
+    assert app.memory.status().usage[0]["input_tokens"] > 0  # a call that timed out is billed all the same
+
+
+@only_sqlite
+def test_a_bad_message_is_set_aside_under_a_tight_token_limit(app):
+    app.provider.script = lambda call: reply() if call.is_control else Error(400)
+    app.start(f'[models."{MODEL}"]\ntokens_per_minute = 6000').memory.enqueue(user("word " * 150), "ada", "s1")
+
+    with pytest.raises(DigestFailed):
+        app.memory.flush("ada", timeout=30)
+
+
+@only_sqlite
+def test_a_pause_that_no_work_tests_is_no_longer_reported(app, monkeypatch):
+    monkeypatch.setattr("afterword_worker.routes.FORGOTTEN_AFTER", 1.5)
+    app.provider.script = lambda call: Error(401)
+    app.start().memory.enqueue(user("Hi"), "ada", "s1", final=True)
+    wait_for(lambda: paused(app))
+
+    app.memory.erase("ada")
+
+    wait_for(lambda: not paused(app))

@@ -9,8 +9,7 @@ import pytest
 
 from afterword import Memory
 from afterword.config import load_settings
-from afterword.profile.fold import Change
-from afterword.store import batches, leases, owners, profiles, specs
+from afterword.store import batches, leases, specs
 from afterword.store.database import open_database
 from afterword_worker import Worker
 from tests.conftest import only_postgresql, started
@@ -55,22 +54,15 @@ def test_the_same_job_reaching_two_workers_is_applied_once(redis_server, app):
 
 
 def test_eight_sessions_and_an_edit_at_the_same_moment_all_survive(app):
-    def edit(connection):
-        owner = owners.lock_named(connection, "default", "ada")
-        spec, change = specs.published(connection)["default"], Change("set", ("name",), "Ada", at=owner.now)
-        profiles.record(connection, owner.id, spec, spec.schema, [change], [], {}, owner.now, None)
-
     hobbies = ["chess", "golf", "rowing", "judo", "baking", "opera", "surfing", "bonsai"]
     app.provider.script = hold = Hold()
-    store = open_database(load_settings())
     with Worker(), Worker(), Worker():
         for hobby in hobbies:
             app.memory.enqueue(turn(hobby), "ada", hobby, final=True)
         assert hold.reached.wait(20)
-        store.write(edit)
+        app.memory.set("ada", "name", "Ada")
         hold.open.set()
         app.memory.flush("ada")
-    store.close()
 
     profile = app.memory.load("ada").profile
     assert (profile["name"], sorted(profile["interests"])) == ("Ada", sorted(hobbies))

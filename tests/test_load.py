@@ -181,7 +181,7 @@ def test_text_and_messages_fit_the_budget_in_any_script(profile, summary, pendin
     text, messages = assemble(material, describe("default", load_settings()).wording, budget, None)
 
     assert tokens.count(text) + sum(tokens.count(content) + 4 for content in contents(messages)) <= budget
-    assert contents(messages) == said[len(said) - len(messages) :]
+    assert contents(messages) == said[len(said) - len(messages) :] or history.SHORTENED.search(messages[0]["content"])
 
 
 def test_a_tight_budget_keeps_some_of_every_part(app):
@@ -218,3 +218,14 @@ def test_the_async_client_has_the_same_methods(database, provider):
     for name, method in vars(Memory).items():
         if not name.startswith("_"):
             assert inspect.signature(getattr(AsyncMemory, name)) == inspect.signature(method)
+
+
+def test_a_turn_larger_than_the_budget_is_shortened_and_not_left_out(memory):
+    memory.enqueue(turn("Write me an essay.", "Bees. " + "word " * 2500 + "The end."), "ada", "s1")
+
+    question, essay = messages = memory.load("ada", "s1").messages
+
+    assert question == user("Write me an essay.")
+    assert (essay["content"][:5], essay["content"][-8:]) == ("Bees.", "The end.")
+    assert 1800 < tokens.count(essay["content"]) < 2000
+    assert memory.enqueue([*messages, *turn("Shorter.")], "ada", "s1").stored == 2

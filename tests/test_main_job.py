@@ -101,7 +101,7 @@ def test_five_mentions_are_one_item(app):
         profile = app.say("I like rye bread", f"s{number}", profile={"interests": [spelling]})
 
     assert profile == {"interests": ["rye bread"]}
-    assert app.memory.explain("ada").values[0].session_id == "s4"
+    assert app.memory.explain("ada").values[0].session_id == "s0"
 
 
 def test_a_newer_value_replaces_an_older_one_which_stays_in_the_history(app):

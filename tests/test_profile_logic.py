@@ -14,13 +14,13 @@ values = st.sampled_from(["a", "A", "b", 1, True, {"k": 1}, {"k": 1, "l": 2}, ["
 changes = st.lists(
     st.builds(
         Change,
-        op=st.sampled_from(["set", "add", "remove", "clear"]),
+        op=st.sampled_from(["set", "add", "remove", "clear", "pin", "unpin"]),
         path=st.lists(st.sampled_from("pq"), min_size=1, max_size=3).map(tuple),
         value=values,
         at=st.integers(0, 110),
         message=st.integers(0, 10**6),
         session_id=st.sampled_from(["s1", "s2"]),
-        expires_at=st.none() | st.integers(90, 110),
+        author=st.sampled_from([None, None, "ann"]),
     ),
     max_size=15,
     unique_by=lambda change: change.message,
@@ -45,10 +45,10 @@ def test_continuing_a_cached_fold_equals_folding_again(given_changes, mode, in_o
 
 
 def test_an_expired_value_uncovers_no_older_one():
-    history = [Change("set", ("city",), "Oslo", at=1), Change("set", ("city",), "Turin", at=2, expires_at=50)]
+    state = fold([Change("set", ("city",), "Oslo", at=1), Change("set", ("city",), "Turin", at=2)], NOW)
 
-    assert (nest(fold(history, 49).values), fold(history, 49).holds_until) == ({"city": "Turin"}, 50)
-    assert nest(fold(history, 50).values) == {}
+    assert [(value.value, end) for value, end in state.unexpired(49, lambda path: 48)] == [("Turin", 50)]
+    assert state.unexpired(50, lambda path: 48) == []
 
 
 def check(conversation, value, quote=None, label="field"):
@@ -86,6 +86,18 @@ def check(conversation, value, quote=None, label="field"):
             "I have written compilers",
             None,
         ),
+        ("user: I think so", "vegan", "I", None),
+        ("user: It was 12.50", 12.5, None, "stated"),
+        ("user: Call 555-123-4567", "5551234567", None, "inferred"),
+        ("user: I run and swim", "swimming", None, "inferred"),
+        ("user: Born March 3rd, 1990", "1990-03-03", None, "inferred"),
+        ("user: Born March 3rd, 1990", "1990-11-03", None, None),
+        ("assistant: Where do you live? | user: NYC", "New York City", "NYC", "inferred"),
+        ("user: Name a hobby. | assistant: I adore pottery.", "making pottery", "Name a hobby.", None),
+        ("user: Look up my account | tool: city: Oslo", "Oslo, Norway", "Look up my account", None),
+        ("assistant: Do you like pottery? | user: Absolutely not.", "pottery", None, None),
+        ("assistant: Do you like pottery? | user: I don't.", "pottery", "I don't.", None),
+        ("assistant: Are you vegetarian? | user: I am.", "vegetarian", None, "inferred"),
         ("user: Hm.", "skydiving", "Hm.", None),
         ("assistant: Are you vegetarian? | user: Yes.", "vegetarian", None, "inferred"),
         ("assistant: Are you vegetarian? | user: I am.", "vegetarian", "I am.", "inferred"),
@@ -106,6 +118,7 @@ def test_what_the_users_words_support(conversation, value, quote, basis):
     [
         ("user: I am vegetarian", True),
         ("user: I am not vegetarian", False),
+        ("user: I'm vegetarian, so no meat please", True),
         ("assistant: Are you vegetarian? | user: Yes", True),
         ("assistant: Are you vegetarian? | user: No", False),
         ("user: I like trains", None),

@@ -1,6 +1,7 @@
 """Fixed and dynamic schemas, in both modes, and schemas that change."""
 
 import json
+from dataclasses import dataclass
 from datetime import date, datetime
 from enum import Enum
 from pathlib import Path
@@ -307,3 +308,72 @@ def test_an_import_of_old_chats_does_not_overwrite_today(app, mode):
 
     assert profile == {"location": "Turin"}
     assert sql(app.database, "SELECT count(*) FROM afterword_changes WHERE dropped IS NULL") == [(2,)]
+
+
+@only_sqlite
+def test_fields_with_similar_names_stay_apart(app):
+    said = {"medication": "warfarin", "meditation": "zazen", "employer": "Acme", "employees": "Bob", "पसंदीदा_पेय": "चाय"}
+    fields = [field(*item) for item in said.items()]
+
+    assert app.start(schema="dynamic").say(", ".join(said.values()), fields=fields) == said
+
+
+@only_sqlite
+def test_objects_and_lists_in_a_dict_gain_by_item(app):
+    class Home(BaseModel):
+        pets: list[Pet] = []
+        tastes: dict[str, list[str]] = {}
+
+    filled = {"pets": [{"name": "Rex", "species": "dog", "age": "3"}], "tastes": [{"key": "music", "value": ["jazz"]}]}
+    app.start(schema=Home).say("Rex the dog is 3. I like jazz.", profile=filled)
+
+    filled = {"pets": [{"name": "Rex", "species": "dog", "age": "4"}], "tastes": [{"key": "music", "value": ["blues"]}]}
+    profile = app.say("Rex turned 4. I also like blues.", profile=filled)
+
+    assert profile == {"pets": [{"name": "Rex", "species": "dog", "age": 4}], "tastes": {"music": ["jazz", "blues"]}}
+
+
+@only_sqlite
+def test_code_that_needs_required_fields_waits_for_them(app):
+    @dataclass
+    class Office:
+        room: str
+        wing: str
+
+    class Named(BaseModel):
+        first: str
+        last: str
+        handle: str = Field(default_factory=lambda data: data["first"].lower())
+        home: Annotated[Address, Field(description="home")] | None = None
+        office: Office | None = None
+
+        @model_validator(mode="before")
+        @classmethod
+        def tidy(cls, data):
+            return data | {"last": data["last"].title()}
+
+        def model_post_init(self, context):
+            assert self.first + self.last
+
+    assert typed(Named).missing == ["first", "last"]
+    app.start(schema=Named).say(
+        "I'm Ada, in Oslo, room B.", profile={"first": "Ada", "home.city": "Oslo", "office.room": "B"}
+    )
+
+    assert app.dropped() == []
+    assert typed(Named).profile.first == "Ada"
+
+
+@only_sqlite
+def test_a_json_schemas_conditions_still_hold(app):
+    schema = {
+        "properties": {"tea": {"type": "string"}, "coffee": {"type": "string"}},
+        "not": {"required": ["tea", "coffee"]},
+    }
+    Path("drinks.json").write_text(json.dumps(schema | {"oneOf": [{"required": ["tea"]}, {"required": ["coffee"]}]}))
+
+    profile = app.start(schema="drinks.json").say(
+        "Green, and espresso.", profile={"tea": "Green", "coffee": "espresso"}
+    )
+
+    assert profile == {"tea": "Green"}

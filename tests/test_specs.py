@@ -78,13 +78,13 @@ def test_history_alone_needs_no_model(memory):
 def test_with_history_off_messages_are_deleted_once_digested(app):
     app.start(history=False)
     said = turn("I'm Ada. My secret is quokka.", "Noted, wombat.") + turn("Bye", "Bye")
-    app.memory.enqueue(said, "ada", "s1", metadata={"note": "numbat"})
+    app.memory.enqueue(said, "ada", "s1")
     assert app.memory.load("ada", "s1").messages == said
 
     assert app.say([], profile={"name": "Ada"}) == {"name": "Ada"}
 
     assert app.memory.load("ada", "s1").messages == []
-    assert not any(word in everything_stored(app.database) for word in ("quokka", "wombat", "numbat"))
+    assert not any(word in everything_stored(app.database) for word in ("quokka", "wombat"))
     assert app.memory.enqueue(said + turn("New"), "ada", "s1").stored == 2
 
 

@@ -26,7 +26,8 @@ def test_the_migrations_build_the_tables_that_the_code_uses(database):
         options = {"version_table": migrate.VERSION_TABLE, "compare_type": True}
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
 
-    assert [(kind, item.name) for kind, item in store.read(differences)] == [("remove_index", "afterword_work_failed")]
+    partial_indexes = {("remove_index", "afterword_work_failed"), ("remove_index", "afterword_messages_kept")}
+    assert {(kind, item.name) for kind, item in store.read(differences)} == partial_indexes
     scripts = ScriptDirectory(migrations.__path__[0])
     assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == migrate.REVISIONS
     store.close()

@@ -1,12 +1,14 @@
 """Settings and specs. An argument beats the environment, which beats `afterword.toml`."""
 
 import os
+import re
 import tomllib
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from afterword.errors import ConfigError, choices
 
@@ -39,6 +41,21 @@ class Prompts(_Section):
     context: str | None = None
 
 
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+class PolicySettings(_Section):
+    only: list[str] = []
+    never: list[str] = []
+    never_matching: list[Annotated[str, AfterValidator(_compiles)]] = []
+    check: Any = None
+
+
 class Spec(_Section):
     schema_: Any = Field(default=None, alias="schema")
     dynamic: bool = False
@@ -50,6 +67,11 @@ class Spec(_Section):
     instructions: str = ""
     language: str | None = None
     prompts: Prompts = Field(default_factory=Prompts)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    read_only: list[str] = []
+    ttl_days: float | None = Field(default=None, gt=0)
+    stale_days: float = Field(default=180, gt=0)
+    retention_days: float | None = Field(default=None, gt=0)
     history: bool = True
     summary: bool = True
     profile: bool = True
@@ -83,26 +105,33 @@ class Settings(_Section):
     lease_seconds: float = Field(default=30, ge=1)
     concurrency: int = Field(default=200, ge=1)
     daily_spend_limit: float | None = Field(default=None, ge=0)
+    mask_secrets: bool = True
     specs: dict[str, Spec] = {}
     models: dict[str, ModelSettings] = {}
     folder: Path = Path()
     """Where the settings file is. The files and modules that it names are looked for there."""
 
 
-def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
-    """`arguments` are settings, or keys of the default spec. None means not given."""
-    named = config or os.environ.get("AFTERWORD_CONFIG")
+def load_settings(config: str | os.PathLike[str] | None = None, *, alone: bool = False, **arguments: Any) -> Settings:
+    """`arguments` are settings, or keys of the default spec. None means not given.
+
+    With `alone`, only they and `config` count: neither the environment nor a file that is merely there.
+    """
+    environment = {} if alone else os.environ
+    named = config or environment.get("AFTERWORD_CONFIG")
     path = Path(named or "afterword.toml")
-    data = _read_toml(path) if named or path.exists() else {}
+    data = _read_toml(path) if named or (not alone and path.exists()) else {}
     specs = data.setdefault("specs", {})
     if not isinstance(specs, dict) or not all(isinstance(spec, dict) for spec in specs.values()):
         raise ConfigError(f"{path}: each spec is a table, as in [specs.support]")
     default = specs.setdefault(DEFAULT_SPEC, {})
 
     for key in ("database_url", "redis_url"):
-        data.setdefault(key, os.environ.get(key.upper()) or None)
+        data.setdefault(key, environment.get(key.upper()) or None)
     places: dict[tuple[str, ...], str] = {}
-    for key, (value, place) in (_environment() | {k: (v, k) for k, v in arguments.items() if v is not None}).items():
+    for key, (value, place) in (
+        _variables(environment) | {k: (v, k) for k, v in arguments.items() if v is not None}
+    ).items():
         in_spec = key not in Settings.model_fields
         if key == "schema" and isinstance(value, str | os.PathLike) and str(value).lower().endswith(".json"):
             value = Path(value).absolute()  # given by the caller, so not relative to the settings file
@@ -134,14 +163,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
 
 
-def _environment() -> dict[str, tuple[Any, str]]:
+def _variables(environment: Mapping[str, str]) -> dict[str, tuple[Any, str]]:
     found = {}
-    for name in os.environ:
+    for name in environment:
         if not name.startswith("AFTERWORD_"):
             continue
         key = name.removeprefix("AFTERWORD_").lower()
         if key in _ENV_SETTINGS + _ENV_SPEC:
-            if value := os.environ[name].strip():
+            if value := environment[name].strip():
                 found[key] = (value, name)
         elif key in Settings.model_fields or key in Spec.model_fields:
             raise ConfigError(f"{name} is not read from the environment; set {key} in afterword.toml")
@@ -162,8 +191,10 @@ def _explain(error: ValidationError, path: Path, places: dict[tuple[str, ...], s
         return f"{place}: {first['msg']}"
     if len(where) == 1 and where[0] in _keys(Spec):
         return f"{place} belongs to a spec; put it under [specs.default]"
-    section = Settings if len(where) == 1 else ModelSettings if where[0] == "models" else Spec
-    return f"{place} is not a setting; {choices(where[-1], _keys(Prompts if len(where) == 4 else section))}"
+    section: type[_Section] = Settings if len(where) == 1 else ModelSettings if where[0] == "models" else Spec
+    if len(where) == 4:
+        section = Prompts if where[2] == "prompts" else PolicySettings
+    return f"{place} is not a setting; {choices(where[-1], _keys(section))}"
 
 
 def _keys(section: type[_Section]) -> list[str]:

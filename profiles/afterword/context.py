@@ -87,7 +87,7 @@ def assemble(
     said = history.latest(material.said, max_tokens // 2, last_turns)
     text = _fitted(material, said, wording, max_tokens - _cost(said))
     more = history.latest(material.said, max_tokens - tokens.count(text), last_turns)
-    if len(more) <= len(said):
+    if _cost(more) <= _cost(said):
         return text, [item.body for item in said]
     if {item.seq for item in material.undigested} & {item.seq for item in more[: len(more) - len(said)]}:
         text = _fitted(material, more, wording, max_tokens - _cost(more))  # what is in the history leaves the text

@@ -1,5 +1,6 @@
 """Choosing the part of a session's messages that an agent gets. A tool result never comes without its call."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from afterword.messages import ChatMessage, Message
 from afterword.text import to_json
 
 MESSAGE_OVERHEAD = 4  # tokens that a chat format spends on a message's role and borders
+_SHORTEST = 40  # tokens; less than this of a message says nothing
+SHORTENED = re.compile(r"\n\[… message (\d{1,9}) is shortened …\]\n")  # by its number it is known when it is sent back
 
 
 class Said(NamedTuple):
@@ -34,14 +37,32 @@ def dialogue(stored: Sequence[Said], *, include_tools: bool) -> list[Said]:
 
 
 def latest(said: Sequence[Said], budget: float, turns: int | None) -> list[Said]:
-    """The most whole turns from the end that fit. If not even one does, the end of the last one."""
+    """The most whole turns from the end that fit. If not even one does, the last one with its long messages cut."""
+    room = budget
     start = whole = len(said)
     taken = 0
     while start and taken != turns and (budget := budget - said[start - 1].tokens) >= 0:
         start -= 1
         if said[start].body["role"] == "user":
             whole, taken = start, taken + 1
+    if start and not taken and turns != 0 and (shortened := _last_turn(said, int(room))):
+        return shortened
     return _paired(said[whole if taken and start else start :])
+
+
+def _last_turn(said: Sequence[Said], budget: int) -> list[Said]:
+    first = max((index for index, item in enumerate(said) if item.body["role"] == "user"), default=0)
+    turn = dict(enumerate(said[first:]))
+    for left, (index, item) in enumerate(sorted(turn.items(), key=lambda pair: pair[1].tokens)):
+        if item.tokens > (share := budget // (len(turn) - left)):
+            text = item.body["content"] or ""
+            around = item.tokens - tokens.count(text)
+            if share - around < _SHORTEST:
+                return []
+            text = tokens.clip(text, share - around, f"\n[… message {item.seq} is shortened …]\n")
+            turn[index] = Said(item.seq, item.body | {"content": text}, around + tokens.count(text))
+        budget -= turn[index].tokens
+    return _paired(list(turn.values())) if budget >= 0 else []
 
 
 def _paired(said: Sequence[Said]) -> list[Said]:

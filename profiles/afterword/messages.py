@@ -1,5 +1,6 @@
 """The one message model, and the reader of OpenAI chat messages."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
@@ -68,6 +69,8 @@ def read_time(value: object, name: str) -> datetime:
         at = value if isinstance(value, datetime) else _TIME.validate_python(value)
     except ValidationError:
         raise InvalidInput(f"{name} is not a time: use ISO 8601, as in 2026-03-01T09:30:00+01:00") from None
+    if re.fullmatch(r"\d{1,8}", str(value)):
+        raise InvalidInput(f"{name} is {value}, which could be a date or an epoch time; write it as 2026-03-01")
     if not 1900 <= at.year < 9000:
         raise InvalidInput(f"{name} is in the year {at.year}; leave it out if the time is not known")
     return at if at.tzinfo else at.replace(tzinfo=UTC)

@@ -87,9 +87,10 @@ def _lined_up(
             pairs[len(pairs)] = mark.seq
     if len(pairs) < 2:
         return {}
-    last_user = max((mark.seq for mark in tail if mark.role == "user"), default=0)
+    # It must reach the last turn; or the one before, if it goes on differently from there.
+    asked = [mark.seq for mark in tail if mark.role == "user"][-2 if 4 <= len(pairs) < len(incoming) else -1 :]
     from_the_start = whole and pairs[0] == tail[0].seq
-    return pairs if from_the_start or (pairs[len(pairs) - 1] or 0) >= last_user else {}
+    return pairs if from_the_start or (pairs[len(pairs) - 1] or 0) >= min(asked, default=0) else {}
 
 
 def _overlaps(head: Sequence[Mark], tail: Sequence[Mark]) -> list[int]:

@@ -1,6 +1,7 @@
 """The part of a spec that workers publish to SQL, so that readers need none of their code or files."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -8,9 +9,12 @@ from importlib.resources import files
 from typing import Any
 
 from afterword.config import Settings, Spec, read_text
+from afterword.profile.fold import Path
 from afterword.profile.schema import Schema
 from afterword.text import to_json
 from afterword.wording import Wording
+
+DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Published:
     quiet_seconds: float
     max_wait_seconds: float
     batch_tokens: int
+    ttl_days: float | None
+    stale_days: float
+    retention_days: float | None
     context_template: str | None
 
     @cached_property
@@ -34,7 +41,13 @@ class Published:
     @cached_property
     def version(self) -> str:
         """Changes whenever a stored profile might read differently."""
-        return sha256(to_json([self.json_schema, self.dynamic, self.mode]).encode()).hexdigest()[:16]
+        inputs = [self.json_schema, self.dynamic, self.mode, self.ttl_days, self.stale_days]
+        return sha256(to_json(inputs).encode()).hexdigest()[:16]
+
+    def lifetime(self, path: Path) -> float:
+        """Seconds for which a value lasts after it was last said."""
+        slot = self.schema.slot_of(path)
+        return ((slot and slot.ttl_days) or self.ttl_days or math.inf) * DAY
 
     @cached_property
     def wording(self) -> Wording:
@@ -56,10 +69,11 @@ def describe(name: str, settings: Settings, schema: Schema | None = None) -> Pub
     if template:
         Wording(template, place=str(spec.prompts.context))
     copied = ("mode", "history", "summary", "profile", "quiet_seconds", "max_wait_seconds", "batch_tokens")
+    aging = ("ttl_days", "stale_days", "retention_days")
     return Published(
         name=name,
         json_schema=schema.json if schema else {},
         dynamic=bool(schema and schema.dynamic),
         context_template=template,
-        **{key: getattr(spec, key) for key in copied},
+        **{key: getattr(spec, key) for key in (*copied, *aging)},
     )

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from afterword.errors import InvalidInput
+from afterword.masking import in_body, mask, mask_data
 from afterword.messages import Message, read_id, read_message, read_time
 from afterword.text import clean_json, to_json
 
@@ -31,6 +32,10 @@ class Submission:
     metadata: dict[str, Any] | None
     final: bool
     bulk: bool
+
+    def masked(self) -> "Submission":
+        messages = [replace(message, body=in_body(message.body, mask)) for message in self.messages]
+        return replace(self, messages=messages, metadata=mask_data(self.metadata))
 
 
 def read_submission(

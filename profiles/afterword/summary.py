@@ -13,7 +13,6 @@ from afterword.profile.fold import identity
 from afterword.profile.words import Text, sentences, telling, words
 from afterword.text import one_line
 
-MAX_NEW_NOTES = 6
 _NOTE_WORDS = 30
 _TOKENS_A_WORD = 2.5  # the budget in tokens, which bounds scripts that do not separate their words
 
@@ -48,14 +47,15 @@ def roll(
     batch = Text(said or "")
     source = Text(f"{said}\n{old.text}")
     fresh = [_cut(one_line(note).removeprefix("- "), _NOTE_WORDS) for note in notes]
-    fresh = [note for note in fresh if note and (said is None or _share(note, source) >= 0.5)][:MAX_NEW_NOTES]
+    fresh = [note for note in fresh if note and (said is None or _share(note, source) > 0)]
 
-    # A note goes only if the batch speaks of it, or a new note takes it over.
+    # Several notes go at once only as far as the batch speaks of them, or new notes take them over.
+    trusted = said is None or len(set(settled)) == 1
     successors = Text(" ".join(fresh))
     gone = {
         note
         for number, note in enumerate(old.notes, 1)
-        if number in settled and (said is None or max(_share(note, batch), _share(note, successors)) >= 0.25)
+        if number in settled and (trusted or max(_share(note, batch), _share(note, successors)) >= 0.25)
     }
     again = set(map(identity, fresh))
     kept = [note for note in old.notes if note not in gone or identity(note) in again]
@@ -67,9 +67,10 @@ def roll(
 
 
 def _share(note: str, text: Text) -> float:
-    found = telling(words(note))
+    """How many of the note's longer words are in `text`, going by how they begin."""
+    found, there = telling(words(note)), {word[:5] for word in text.words}
     found = [word for word in found if len(word) > 3 and word not in ("user", "assistant")] or found
-    return sum(map(text.has, found)) / len(found) if found else 0
+    return sum(word[:5] in there or text.has(word) for word in found) / len(found) if found else 0
 
 
 def _size(text: str) -> float:

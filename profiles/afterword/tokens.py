@@ -17,7 +17,6 @@ _CL100K_PATTERN = (
 )
 _PIECE = 4096  # encoding one unbroken run takes more than linear time, so long texts are counted in pieces
 _LONGEST_TOKEN = 128
-GAP = " […] "
 
 
 @cache
@@ -47,12 +46,12 @@ def head(text: str, budget: int) -> str:
     return text[: _reach(text, budget, from_end=False)]
 
 
-def clip(text: str, budget: int) -> str:
+def clip(text: str, budget: int, gap: str = " […] ") -> str:
     """`text` within `budget` tokens. The middle goes, since people put their point first or last."""
     if fits(text, budget):
         return text
-    half = max(budget - 6, 0) // 2
-    return head(text, half) + GAP + text[len(text) - _reach(text, half, from_end=True) :]
+    half = max(budget - count(gap) - 3, 0) // 2
+    return head(text, half) + gap + text[len(text) - _reach(text, half, from_end=True) :]
 
 
 def _reach(text: str, budget: int, *, from_end: bool) -> int:

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import re
 import time
+from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
@@ -13,7 +15,8 @@ log = logging.getLogger("afterword")
 _TIMEOUT = 0.25
 _REST_SECONDS = 10  # after a failure, so that an outage of Redis delays one call in this time and not all of them
 _KEPT_MS = 3_600_000
-WAKE_PREFIX = "wake-"  # of the job ids that carry nothing
+_WAKE_PREFIX = "afterword-wake-"
+is_wakeup = re.compile(_WAKE_PREFIX.encode() + rb"[0-9a-f]{32}").fullmatch  # of a job's id; such a job carries nothing
 
 
 def queue_name(prefix: str) -> str:
@@ -50,7 +53,7 @@ class Wakeups:
 
         if time.monotonic() < self._rests_until:
             return
-        job_id, now, delay_ms = WAKE_PREFIX + uuid4().hex, int(time.time() * 1000), max(int(delay * 1000), 0)
+        job_id, now, delay_ms = _WAKE_PREFIX + uuid4().hex, int(time.time() * 1000), max(int(delay * 1000), 0)
         job = json.dumps({"t": None, "f": "digest", "a": [], "k": {}, "et": now})
         try:
             pipeline = self._redis.pipeline(transaction=False)
@@ -60,6 +63,24 @@ class Wakeups:
         except (RedisError, OSError) as error:
             self._rests_until = time.monotonic() + _REST_SECONDS
             log.warning("Redis did not answer (%s); workers will find the work in SQL", type(error).__name__)
+
+    def remove_jobs(self, is_theirs: Callable[[str], bool]) -> int | None:
+        """Delete waiting jobs by their payload. None if Redis did not answer."""
+        from redis import RedisError
+
+        redis: Any = self._redis
+        try:
+            jobs = [job for job, _ in redis.zscan_iter(self._queue, count=1000) if not is_wakeup(job)]
+            removed = 0
+            for start in range(0, len(jobs), 100):
+                some = jobs[start : start + 100]
+                for job, payload in zip(some, redis.mget([b"arq:job:" + job for job in some]), strict=True):
+                    if payload and is_theirs(payload.decode(errors="replace")):
+                        redis.pipeline().zrem(self._queue, job).delete(b"arq:job:" + job).execute()
+                        removed += 1
+        except (RedisError, OSError):
+            return None
+        return removed
 
     def close(self) -> None:
         self._redis.close()

@@ -33,7 +33,7 @@ class Batch:
     @property
     def open_question(self) -> str:
         last = next((line for line in reversed(self.lines) if line.role in ("user", "assistant")), None)
-        return self.asked if last is None else questions(last.text) if last.role == "assistant" else ""
+        return questions(self.asked) if last is None else questions(last.text) if last.role == "assistant" else ""
 
     def transcript(self) -> str:
         """Only a message's first line starts at the margin, so its text cannot pose as another speaker."""
@@ -63,7 +63,7 @@ def cut(rows: Sequence[Any], asked: str, budget: int) -> Batch:
     taken: list[Any] = []
     weight = 0
     for row in rows:
-        if taken and weight + row.weight > budget:
+        if taken and (weight + row.weight > budget or row.summary_only != first.summary_only):
             break
         taken.append(row)
         weight += row.weight

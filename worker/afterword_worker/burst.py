@@ -10,6 +10,7 @@ from afterword.text import plural
 from afterword_worker.engine import Engine
 from afterword_worker.faults import Kind
 from afterword_worker.routes import Route
+from afterword_worker.upkeep import delete_old_messages, refresh_profiles
 
 _PATIENCE = 5  # pauses in a row, about ten seconds; three times as many for a rate limit
 
@@ -31,6 +32,8 @@ async def finish(engine: Engine, progress: Callable[[int], None] | None) -> None
             pending = plural(left.messages, "message")
             raise DigestFailed(f"{causes[0] or left.error}. Nothing is lost: {pending} will wait for the next run")
         await asyncio.sleep(pause := min(pause * 1.2, 0.25))
+    for chore in (refresh_profiles, delete_old_messages):
+        await chore(services, list(engine.plans.values()))
     if failed := engine.outcomes["set_aside"]:
         raise DigestFailed(
             f"{plural(failed, 'message')} could not be digested; `afterword status` says why, and `afterword retry` "
@@ -45,7 +48,7 @@ def _stuck(routes: list[Route]) -> str | None:
         if route.provider.held_by:
             return route.provider.held_by
         for gate in route.gates:
-            patience = {Kind.BARRED: 1, Kind.BUSY: _PATIENCE * 3, Kind.FLAKY: _PATIENCE}
+            patience = {Kind.BARRED: 1, Kind.BUSY: _PATIENCE * 3, Kind.FLAKY: _PATIENCE, Kind.SLOW: _PATIENCE}
             if gate.fault and gate.pauses >= patience.get(gate.fault.kind, 2):
                 causes.append(f"{route.provider.model.name}: {gate.cause.rstrip('.')}")
                 break

@@ -1,5 +1,6 @@
 """The calls made for one batch: within the fleet's limits, measured, and remembered until they are recorded."""
 
+import asyncio
 import random
 import time
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 from afterword import tracing
 from afterword.store import spending
 from afterword.store.spending import Limits, OverLimit, Spend
-from afterword_worker.faults import Fault
+from afterword_worker.faults import Fault, Kind
 from afterword_worker.plan import Prompt
 from afterword_worker.reply import Reply
 from afterword_worker.routes import Route
 from afterword_worker.services import Services
+
+_CONTROL_WAIT = 130
 
 
 class Calls:
@@ -19,16 +22,38 @@ class Calls:
         self.services, self.route = services, route
         self.spends: list[Spend] = []
 
-    async def ask(self, prompt: Prompt, temperature: float = 0, mode: Any = None) -> Reply:
+    async def ask(self, prompt: Prompt, temperature: float) -> Reply:
+        reply = await self._call(prompt, temperature, self.route.mode, await self._reserve(prompt))
+        self.route.provider.failures_in_a_row = 0
+        return reply
+
+    async def control(self, mode: Any) -> None:
+        """It waits for its place under the limits, since giving up would lose the fault that it is to explain."""
+        prompt, deadline = self.route.plan.control, time.monotonic() + _CONTROL_WAIT
+        if any(spend.reservation for spend in self.spends):
+            await self.services.write(spending.settle, self.spends)
+        while True:
+            try:
+                reservation = await self._reserve(prompt)
+            except OverLimit as limit:
+                if limit.lasting or time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.5)
+            else:
+                await self._call(prompt, 0, mode, reservation)
+                return
+
+    async def _call(self, prompt: Prompt, temperature: float, mode: Any, reservation: int | None) -> Reply:
         route, metrics = self.route, self.services.metrics
         model = route.provider.model
-        reservation = await self._reserve(prompt)
         answered, outcome, started = [Spend(model.name)], "ok", time.monotonic()
         with tracing.span("llm", spec=route.plan.name) as span:
             try:
-                reply = await model.ask(prompt, mode or route.mode, temperature, answered.append)
+                reply = await model.ask(prompt, mode, temperature, answered.append)
             except Fault as fault:
                 outcome = fault.kind.name.lower()
+                if fault.kind is Kind.SLOW:  # the provider has read the prompt, and bills for it
+                    answered.append(Spend(model.name, prompt.tokens, 0, model.cost(prompt.tokens, 0)))
                 raise
             finally:
                 spend = answered[-1]._replace(reservation=reservation)
@@ -43,7 +68,7 @@ class Calls:
                     "gen_ai.usage.output_tokens": spend.output_tokens,
                 }
                 span.set(usage | {"gen_ai.request.model": model.name})
-        route.proven, route.provider.failures_in_a_row = True, 0
+        route.proven = True
         for gate in route.gates:
             gate.resume(started)
         return reply

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from contextlib import suppress
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from arq import ArqRedis, Worker, func
@@ -15,7 +16,7 @@ from redis.exceptions import RedisError
 from afterword.errors import StoreUnavailable
 from afterword.store import door
 from afterword.text import clean
-from afterword.wakeup import WAKE_PREFIX, queue_name, redis_options
+from afterword.wakeup import is_wakeup, queue_name, redis_options
 from afterword_worker.faults import backoff
 
 if TYPE_CHECKING:
@@ -71,15 +72,14 @@ class Consumer(Worker):
         """Whether a producer's job is waiting to be stored, as far as Redis can say."""
         with suppress(RedisError, OSError):
             due = await self.pool.zrangebyscore(self.queue_name, "-inf", time.time() * 1000)
-            return not self._engine.outages and any(not job.startswith(WAKE_PREFIX.encode()) for job in due)
+            return not self._engine.outages and any(not is_wakeup(job) for job in due)
         return False
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
         self._engine.note("redis", None)
-        prefix = WAKE_PREFIX.encode()
-        wakeups = [job for job in job_ids if job.startswith(prefix) and job.decode() not in self.tasks]
+        wakeups = [job for job in job_ids if is_wakeup(job) and job.decode() not in self.tasks]
         await super().start_jobs(wakeups)
-        if turns := [job for job in job_ids if not job.startswith(prefix)]:
+        if turns := [job for job in job_ids if not is_wakeup(job)]:
             await self._store(turns)
 
     async def _store(self, job_ids: list[bytes]) -> None:
@@ -94,9 +94,9 @@ class Consumer(Worker):
         try:
             for job_id in job_ids:
                 key = job_key_prefix.encode() + job_id
-                score, payload = await redis.pipeline().zscore(self.queue_name, job_id).get(key).execute()
+                score, payload = await redis.pipeline().zscore(self.queue_name, job_id).mget([key]).execute()
                 if score is not None:
-                    await self._admit(job_id, payload or b"")
+                    await self._admit(job_id, payload[0] or b"")  # MGET reads a key of another type as missing
                     done = redis.pipeline().zrem(self.queue_name, job_id)
                     await done.delete(key, retry_key_prefix.encode() + job_id).execute()
                     await lock.reacquire()
@@ -109,7 +109,12 @@ class Consumer(Worker):
 
     async def _admit(self, job_id: bytes, payload: bytes) -> None:
         name, text = (clean(raw.decode(errors="backslashreplace")) for raw in (job_id, payload))
-        receipt = await self._engine.services.write(door.admit, name, text, self._assumed)
+        name = name if len(name) <= 200 else sha256(job_id).hexdigest()
+        services = self._engine.services
+        try:
+            receipt = await services.write(door.admit, name, text, self._assumed, services.settings.mask_secrets)
+        except door.Erased:
+            return
         if not receipt:
             log.error("job listed as failed", extra={"job_id": name})
         elif receipt.due_in == 0:
@@ -120,5 +125,5 @@ class Consumer(Worker):
         pipeline = self.pool.pipeline(transaction=False)
         async for job_id, _ in self.pool.zscan_iter(self.queue_name, count=1000):
             pipeline.persist(job_key_prefix.encode() + job_id)
-        await pipeline.execute()
-        await asyncio.sleep(1)
+        waiting = len(await pipeline.execute())
+        await asyncio.sleep(1 + waiting / 5000)

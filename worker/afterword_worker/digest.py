@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from afterword import tracing
 from afterword.errors import StoreUnavailable
-from afterword.store import batches, spending
+from afterword.store import batches, owners, spending
 from afterword.store.batches import Backlog, Outcome
 from afterword.store.leases import Claim, LeaseLost
 from afterword.store.spending import OverLimit, Spend
@@ -39,6 +39,18 @@ class Job:
 
     async def run(self) -> str:
         """Returns how the batch ended."""
+        try:
+            return await self._digest()
+        except (LeaseLost, StoreUnavailable):
+            raise
+        except Exception as error:  # a fault of our own: the work waits, and what was spent on it is recorded
+            self._log(logging.ERROR, "batch failed", error=trace_of(error))
+            strikes = self.claim.entry.strikes + 1
+            values = {"strikes": strikes, "error": f"internal error: {trace_of(error)}"}
+            await self._write(lambda connection: batches.put_off(connection, self.claim, backoff(strikes, 900), values))
+            return "error"
+
+    async def _digest(self) -> str:
         entry, plan = self.claim.entry, self.plan
         with tracing.span("digest", tenant=entry.tenant, spec=entry.spec) as span:
             max_weight = min(entry.max_weight or plan.max_weight, plan.max_weight)
@@ -112,7 +124,9 @@ class Job:
                 return await self.services.write(end)
             except LeaseLost:
                 if not failures:  # after an outage, it may be our own commit that ended the lease
-                    await self.services.write(record)
+                    await self.services.write(
+                        lambda c: record(c) if owners.lock(c, entry.owner) else None
+                    )  # unless erased
                 raise
             except StoreUnavailable:
                 if (failures := failures + 1) > _COMMIT_TRIES:

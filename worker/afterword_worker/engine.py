@@ -14,14 +14,13 @@ from sqlalchemy import Connection
 
 from afterword.config import ModelSettings
 from afterword.errors import ConfigError, StoreUnavailable
-from afterword.store import batches, fleet, leases
+from afterword.store import fleet, leases, specs
 from afterword.store.leases import Claim, Lease, LeaseLost
 from afterword_worker.digest import Job
-from afterword_worker.faults import backoff
-from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
 from afterword_worker.routes import Gate, Provider, Route, choose
 from afterword_worker.services import Services
+from afterword_worker.upkeep import keep_up
 
 if TYPE_CHECKING:
     from afterword_worker.consumer import Consumer
@@ -59,6 +58,14 @@ class Engine:
             self.consumer = Consumer(self)
             self._spawn(self.consumer.keep_running())
         self._spawn(self._keep_sweeping())
+        self._spawn(keep_up(self.services, list(self.plans.values())))
+        for name, (route, *_) in self.routes.items():
+            model, plan = route.provider.model, route.plan
+            sizes = {
+                "prompt_tokens": plan.fixed_tokens,
+                "batch_tokens": max(min(plan.max_weight, model.window - plan.fixed_tokens), 200),
+            }
+            await self.services.write(specs.set_pricing, name, {"model": model.name, "prices": model.prices, **sizes})
         for plan in self.plans.values():
             due = {key: getattr(plan.spec, key) for key in ("quiet_seconds", "max_wait_seconds", "batch_tokens")}
             log.info("serving", extra={"spec": plan.name, "model": plan.spec.model, **due})
@@ -98,8 +105,7 @@ class Engine:
             (route.provider.model.name, cause)
             for routes in self.routes.values()
             for route in routes
-            for cause in (route.provider.gate.cause, route.gate.cause, route.provider.held_by)
-            if cause
+            for cause in route.causes
         }
         return {
             "specs": list(self.plans),
@@ -169,14 +175,6 @@ class Engine:
         except LeaseLost:
             outcome = "lease_lost"
             log.warning("lease lost; nothing was written", extra={"spec": name, "session": claim.entry.session})
-        except StoreUnavailable:
-            raise
-        except Exception as error:
-            outcome = "error"
-            log.error("batch failed", extra={"spec": name, "session": claim.entry.session, "error": trace_of(error)})
-            values = {"strikes": claim.entry.strikes + 1, "error": f"internal error: {trace_of(error)}"}
-            with suppress(LeaseLost):
-                await self.services.write(batches.put_off, claim, backoff(claim.entry.strikes + 2), values)
         finally:
             if route:
                 route.provider.in_flight -= 1

@@ -13,8 +13,9 @@ from copy import deepcopy
 from functools import cache, partial
 from typing import Any
 
-# litellm reads these as it is imported. Without them it fetches a price list and loads any .env file it finds.
+# litellm reads these as it is imported. Without them it fetches lists from the web and loads any .env file it finds.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 
 import instructor

@@ -1,17 +1,19 @@
 """A spec made ready for work: from a backlog to a prompt, and from a reply to an outcome. It does no I/O after that."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from afterword import tokens
 from afterword.config import Settings, read_text
-from afterword.errors import ConfigError
+from afterword.errors import ConfigError, InvalidInput
+from afterword.policy import Policy
+from afterword.profile.edits import locate
 from afterword.profile.evidence import Evidence, Line
 from afterword.profile.fold import Change, State, Verdict, nest
 from afterword.profile.lines import profile_lines
-from afterword.profile.loading import load_schema
-from afterword.profile.review import review
+from afterword.profile.loading import imported, load_schema
+from afterword.profile.review import Review
 from afterword.profile.words import Text, telling, words
 from afterword.spec import describe
 from afterword.store.batches import Backlog, Outcome
@@ -24,7 +26,7 @@ from afterword_worker.reply import Reply, Shape
 
 KNOWN_TOKENS = 800  # of the profile, in a prompt
 _VARIABLES = {
-    "system": ("summary", "summary_words", "fields", "dynamic", "language", "instructions"),
+    "system": ("summary", "summary_words", "fields", "dynamic", "language", "instructions", "only", "never"),
     "batch": ("messages", "known", "known_fields", "previous_summary", "notes", "notes_full", "summary", "profile"),
 }
 _EXAMPLES = re.compile(r"\b(?:e\.?g\b|such as\b|for (?:example|instance)\b|examples?\b|like\b|z\. ?B\.)(.*)", re.I)
@@ -49,7 +51,16 @@ class Plan:
         spec = self.spec
         self.schema = load_schema(spec, settings.folder)
         self.published = describe(name, settings, self.schema)
-        self.shape = Shape(self.schema if spec.profile else None, summary=spec.summary)
+        try:
+            self._read_only = [locate(field, self.schema, State()) for field in spec.read_only]
+        except InvalidInput as error:
+            raise ConfigError(f"read_only of the spec {name!r} has the {error}") from None
+        check = spec.policy.check
+        check = imported(check, settings.folder, "policy check") if isinstance(check, str) else check
+        if check is not None and not callable(check):
+            raise ConfigError(f"policy.check of the spec {name!r} must be a function, as in package.module:function")
+        self.policy = Policy(spec.policy, check)
+        self.shape = Shape(self.schema if spec.profile else None, summary=spec.summary, hidden=self._read_only)
         if not (spec.history or spec.summary or spec.profile):
             raise ConfigError(f"the spec {name!r} has history, summary and profile all off, so it would keep nothing")
         try:
@@ -60,10 +71,12 @@ class Plan:
                 "dynamic": self.shape.dynamic,
                 "language": spec.language,
                 "instructions": spec.instructions.strip(),
+                "only": spec.policy.only,
+                "never": spec.policy.never,
             }
             self._system = system.render(**variables, fields=[reply.describe(slot) for slot in self.shape.slots])
             schema_text = to_json(self.shape.json_schema)
-            self._fixed_tokens = tokens.count(self._system) + tokens.count(schema_text)
+            self.fixed_tokens = tokens.count(self._system) + tokens.count(schema_text)
             self.control = self._prompt(_CONTROL.transcript(), State(), Summary(), 0)
             # What a model might copy. A description's own words are left out, since they may name the choices.
             examples = [match[1] for slot in self.shape.slots if (match := _EXAMPLES.search(slot.description))]
@@ -87,8 +100,8 @@ class Plan:
     def prepare(self, backlog: Backlog, max_weight: int, window: int) -> tuple[Batch, Prompt | None]:
         """The next batch, and its prompt within `window` tokens. There is no prompt if there is nothing to learn."""
         summary = self._summary(backlog)
-        known_tokens = min(KNOWN_TOKENS, max(window - self._fixed_tokens, 0) // 4)
-        batch = cut(backlog.rows, backlog.asked, min(max_weight, window - self._fixed_tokens))
+        known_tokens = min(KNOWN_TOKENS, max(window - self.fixed_tokens, 0) // 4)
+        batch = cut(backlog.rows, backlog.asked, min(max_weight, window - self.fixed_tokens))
         roles = {line.role for line in batch.lines}
         if not ("user" in roles and self.needs_model) and not ("assistant" in roles and self.spec.summary):
             return batch, None
@@ -102,19 +115,23 @@ class Plan:
 
     def conclude(self, backlog: Backlog, batch: Batch, answer: Reply | None, session_id: str, model: str) -> Outcome:
         verdict, summary = Verdict([], []), None
-        if answer and self.spec.profile:
+        if answer and self.spec.profile and not backlog.rows[0].summary_only:
             evidence = Evidence(batch.lines, batch.asked, self._wording)
             limit = self.spec.max_dynamic_fields
-            verdict = review(answer.proposals, self.schema, backlog.known, evidence, session_id, limit)
+            known = replace(backlog.known, pins=backlog.known.pins + self._read_only)
+            verdict = self.policy.enforced(
+                Review(self.schema, known, evidence, session_id, limit).run(answer.proposals)
+            )
         if answer and self.spec.summary:
             said = None if self.spec.language else "\n".join(line.text for line in batch.lines)
             old = self._summary(backlog)
-            summary = roll(old, answer.summary, answer.notes, answer.settled, said, self.spec.summary_words).text
+            rolled = roll(old, answer.summary, answer.notes, answer.settled, said, self.spec.summary_words)
+            summary = self.policy.censored(rolled).text
         source = {"model": model, "prompt_version": self.version}
         return Outcome(batch.finished, batch.progress, summary, batch.open_question, verdict, source)
 
     def _summary(self, backlog: Backlog) -> Summary:
-        return Summary.parse(backlog.summary.summary if backlog.summary and self.spec.summary else None)
+        return Summary.parse(backlog.summary_text if self.spec.summary else None)
 
     def _prompt(self, transcript: str, known: State, summary: Summary, known_tokens: int) -> Prompt:
         values = self.schema.visible(known.values, known.fields)
@@ -135,7 +152,7 @@ class Plan:
             notes=summary.notes,
             notes_full=bool(summary.notes) and summary.is_crowded(self.spec.summary_words),
         )
-        return Prompt(self._system, user, self.shape, self._fixed_tokens + tokens.count(user))
+        return Prompt(self._system, user, self.shape, self.fixed_tokens + tokens.count(user))
 
     def _template(self, part: str, settings: Settings) -> Template:
         path = getattr(self.spec.prompts, part)

@@ -6,12 +6,14 @@ whatever its status code, ever costs a batch its attempts.
 """
 
 import asyncio
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
 from afterword_worker.batch import Batch
 from afterword_worker.calls import Calls
 from afterword_worker.faults import Fault, Kind, backoff
+from afterword_worker.routes import Route
 
 MAX_ATTEMPTS = 4
 _SUSPECT_MODEL = 3  # failures in a row, of any batches
@@ -37,32 +39,42 @@ async def recover(fault: Fault, batch: Batch, entry: Any, calls: Calls) -> PutOf
     cause = f"{provider.model.name}: {fault}"
     if fault.kind in (Kind.BARRED, Kind.BUSY):
         provider.gate.pause(fault)
-        return PutOff(0, {"error": cause})
+        return PutOff(_after_the_pause(route), {"error": cause})
 
-    blamed = True
+    blamed, uncertain = True, fault.kind in (Kind.FLAKY, Kind.SLOW)
     last_chance = not batch.can_split and entry.attempts + 1 >= MAX_ATTEMPTS
     in_doubt = last_chance or fault.kind is Kind.REFUSED or route.is_down
-    if fault.kind is Kind.FLAKY:
+    values = {"strikes": entry.strikes + uncertain, "error": cause}
+    if uncertain:
         provider.failures_in_a_row += 1
         blamed = entry.strikes + 1 >= _SUSPECT_BATCH
         in_doubt = blamed or route.is_down or provider.failures_in_a_row >= _SUSPECT_MODEL
-        if fault.retry_after:
-            provider.gate.pause(fault)
+    if fault.kind is Kind.SLOW and in_doubt and provider.failures_in_a_row >= _SUSPECT_MODEL:
+        # A struggling provider still answers a greeting in time, so only other batches can vouch for it.
+        provider.gate.pause(fault)
+        smaller = {"max_weight": batch.weight // 2} if blamed and batch.can_split else {}
+        return PutOff(_after_the_pause(route), values | smaller)
     if in_doubt:
         mode = route.mode
         if not all(gate.is_open for gate in route.gates) or await _control(calls):
-            return PutOff(0, {"error": cause, "strikes": 0, "attempts": 0})
+            return PutOff(_after_the_pause(route), {"error": cause, "strikes": 0, "attempts": 0})
         if route.mode is not mode:
             return PutOff()
 
-    strikes = {"strikes": entry.strikes + (fault.kind is Kind.FLAKY), "error": cause}
+    wait = fault.retry_after or 0
     if not blamed:
-        return PutOff(backoff(entry.strikes), strikes)
+        return PutOff(max(backoff(entry.strikes), wait), values)
     if batch.can_split:
-        return PutOff(0, strikes | {"max_weight": max(batch.weight // 2, 1)})
+        return PutOff(wait, values | {"max_weight": max(batch.weight // 2, 1)})
     if last_chance:
         return SetAside(cause, fault.detail)
-    return PutOff(backoff(entry.attempts), strikes | {"attempts": entry.attempts + 1})
+    return PutOff(max(backoff(entry.attempts), wait), values | {"attempts": entry.attempts + 1})
+
+
+def _after_the_pause(route: Route) -> float:
+    """So that another batch tries the model next: this one may be the only one that fails. A fallback need not wait."""
+    rest = max(gate.until for gate in route.gates) - time.monotonic()
+    return 0 if route.plan.spec.fallback_models and rest > 5 else max(rest, 0) + backoff(1)
 
 
 async def _control(calls: Calls) -> Fault | None:
@@ -78,7 +90,7 @@ async def _try_control(calls: Calls) -> Fault | None:
     route, faults = calls.route, []
     for mode in [route.mode] if route.proven else route.provider.model.modes:
         try:
-            await calls.ask(route.plan.control, mode=mode)
+            await calls.control(mode)
         except Fault as fault:
             faults.append(fault)
             if fault.kind not in (Kind.REFUSED, Kind.GARBLED):

@@ -7,11 +7,12 @@ The schema that is sent keeps to what every provider takes: closed objects, ever
 formats and few unions. The user's own schema is enforced afterwards, in code.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from afterword.profile.dynamic import TYPES
+from afterword.profile.fold import Path
 from afterword.profile.review import Proposal
 from afterword.profile.schema import Schema
 from afterword.profile.slots import Node, Slot
@@ -33,9 +34,10 @@ class Reply:
 
 
 class Shape:
-    def __init__(self, schema: Schema | None, *, summary: bool) -> None:
-        """Without a schema, no profile is asked for."""
-        self.slots = list(schema.slots.values()) if schema else []
+    def __init__(self, schema: Schema | None, *, summary: bool, hidden: Sequence[Path] = ()) -> None:
+        """Without a schema, no profile is asked for. `hidden` are fields that the model may not write."""
+        slots = schema.slots.values() if schema else ()
+        self.slots = [slot for slot in slots if not any(slot.path[: len(path)] == path for path in hidden)]
         self.dynamic = bool(schema and schema.dynamic)
         self.summary = summary
         self._groups = {".".join(slot.path[:size]) for slot in self.slots for size in range(1, len(slot.path))}
@@ -111,7 +113,7 @@ def _hint(node: Node) -> str:
         return " or ".join(filter(None, ["as JSON text", *map(_hint, node.get("shapes", ()))])).replace(" or ", " ", 1)
     bounds = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "up to", "exclusiveMaximum": "under"}
     said = [_WORDS.get(node.get("type", "")) or _FORMATS.get(node.get("format", ""))]
-    said += [f"{word} {node[key]:g}" for key, word in bounds.items() if key in node]
+    said += [f"{word} {node[key]}" for key, word in bounds.items() if key in node]
     said += [f"at most {node['maxLength']} characters"] if "maxLength" in node else []
     said += [f"matching {node['pattern']}"] if "pattern" in node else []
     return " ".join(filter(None, said))

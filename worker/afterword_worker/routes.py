@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("afterword.worker")
 
 LONGEST_PAUSE = 30
+FORGOTTEN_AFTER = 30
 
 
 class Gate:
@@ -84,6 +85,13 @@ class Route:
     @property
     def is_down(self) -> bool:
         return any(gate.fault for gate in self.gates)
+
+    @property
+    def causes(self) -> list[str]:
+        """Why the model is paused. A pause that no work has put to the test for a while is no longer news."""
+        pauses = [*((gate.cause, gate.until) for gate in self.gates), (self.provider.held_by, self.provider.held_until)]
+        now, is_tried = time.monotonic(), self.provider.in_flight > 0
+        return [cause for cause, until in pauses if cause and (is_tried or now < until + FORGOTTEN_AFTER)]
 
     @property
     def has_room(self) -> bool:

@@ -51,7 +51,7 @@ class Worker:
     ) -> None:
         from afterword_worker.plan import Plan
 
-        named = {"model": model, "api_base": api_base, "schema": schema, "mode": mode}
+        named: dict[str, Any] = {"model": model, "api_base": api_base, "schema": schema, "mode": mode}
         self._settings = load_settings(config, database_url=database_url, redis_url=redis_url, **named, **settings)
         self._plans = _servable({name: Plan(name, self._settings) for name in self._settings.specs})
         if self._settings.redis_url:

@@ -1,12 +1,14 @@
 """Dynamic fields: proposed by the model, owned by one user, reused before another is made, and capped."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from difflib import SequenceMatcher
+from datetime import date
+from typing import Any
 
 from afterword.profile.fold import Change
 from afterword.profile.slots import Node, Slot
-from afterword.profile.words import alike, words
+from afterword.profile.words import words
 
 TYPES: dict[str, Node] = {
     "text": {"type": "string"},
@@ -15,12 +17,14 @@ TYPES: dict[str, Node] = {
     "boolean": {"type": "boolean"},
     "date": {"type": "string", "format": "date"},
 }
+_SPELLINGS = ((r"(?<=..)ies$", "y"), (r"(?<=..[^s])s$", ""), (r"(?<=...)our", "or"), (r"(?<=...)is(e|ation)", r"iz\1"))
 _FILLER = {"user", "users", "s", "the", "their", "my", "of", "a"}
 
 
 def field_name(proposed: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", proposed)
-    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))[:60]
+    letters = (char if unicodedata.category(char)[0] in "LMN" else " " for char in spaced.casefold())
+    return "_".join("".join(letters).split())[:60]
 
 
 def slot_for(field: Change) -> Slot:
@@ -29,21 +33,22 @@ def slot_for(field: Change) -> Slot:
 
 
 def same_field(name: str, slots: Iterable[Slot]) -> Slot | None:
-    """The slot that `name` is another spelling of."""
+    """The slot that `name` is another spelling of. A wrong match would overwrite a value, so few spellings count."""
     wanted = _stems(name)
-    for slot in slots:
-        known = _stems(slot.name)
-        if len(known) == len(wanted) and all(map(_same_word, known, wanted)):
-            return slot
-    return None
+    return next((slot for slot in slots if _stems(slot.name) == wanted), None)
+
+
+def is_of_type(value: Any, slot: Slot) -> bool:
+    if slot.node.get("format") == "date":
+        try:
+            return date.fromisoformat(value).isoformat() == str(value)
+        except (TypeError, ValueError):
+            return False
+    return type(value) in {"string": (str,), "number": (int, float), "boolean": (bool,)}[slot.node["type"]]
 
 
 def _stems(name: str) -> list[str]:
-    found = words(name)
-    return sorted(re.sub(r"ies$", "y", word) for word in [word for word in found if word not in _FILLER] or found)
-
-
-def _same_word(one: str, other: str) -> bool:
-    # One letter more or less in a long word is a spelling: colour and color.
-    respelt = one[:3] == other[:3] and one[-1] == other[-1] and SequenceMatcher(None, one, other).ratio() >= 0.9
-    return alike(one, other) or respelt
+    stems = [word for word in words(name) if word not in _FILLER] or words(name)
+    for variant, plain in _SPELLINGS:
+        stems = [re.sub(variant, plain, word) for word in stems]
+    return stems

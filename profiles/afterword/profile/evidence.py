@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from afterword.profile.words import HESITANT, NO, YES, Span, Text, questions, words
+from afterword.profile.words import FILLERS, HESITANT, NO, YES, Span, Text, questions, sentences, telling, words
 from afterword.text import to_json
 
-_SHORTEST_STATEMENT = 3  # words; anything shorter implies something only as the answer to a question
+_ALSO_YES = ("i am", "i do", "i have", "of course", "that s right", "that is right")
+_MONTHS = "january february march april may june july august september october november december".split()
 _LONGEST_QUOTE = 400
 _SOURCES = {"assistant": "the assistant's text", "tool": "a tool result", "system": "the system prompt"}
 
@@ -44,17 +45,33 @@ class _Turn(NamedTuple):
         span = span or Span(0, 0, False)
         return Support(self.line, self.text.sentence(span)[:_LONGEST_QUOTE], basis)
 
-    def opens_with(self, kinds: frozenset[str]) -> bool:
-        return bool(self.text.words) and self.text.words[0] in kinds
+    @property
+    def answer(self) -> str:
+        """How the message opens: "yes", "no", "unsure", or "" for anything else."""
+        opening = words(re.split(r"[,.;:!?\n，。]", self.text.text.lstrip()[:200])[0])[:4]
+        if not NO.isdisjoint(opening):
+            return "no"
+        if opening and opening[0] in HESITANT:
+            return "unsure"
+        return "yes" if opening and (opening[0] in YES or " ".join(opening) in _ALSO_YES) else ""
+
+    def says_little(self, span: Span) -> bool:
+        """Whether the quoted words could imply anything only as the answer to a question."""
+        said = words(self.text.text[span.start : span.end])
+        empty = YES | NO | HESITANT | FILLERS
+        return len(said) < 3 and all(
+            word in empty or (len(word) < 3 and word.isascii() and word.isalpha()) for word in said
+        )
 
 
 class Evidence:
     def __init__(self, lines: Sequence[Line], asked: str = "", prompt: str = "") -> None:
-        """`asked` is the question that the previous batch ended on, and `prompt` the prompt's own wording."""
+        """`asked` is what the assistant said just before the batch, and `prompt` the prompt's own wording."""
         self._turns: list[_Turn] = []
         self._others = [(_SOURCES[line.role], Text(line.text)) for line in lines if line.role != "user"]
         self._others.append((_SOURCES["assistant"], Text(asked)))
         self._prompt = Text(prompt)
+        asked = questions(asked)
         for line in lines:
             if line.role == "user":
                 self._turns.insert(0, _Turn(line, Text(line.text), Text(asked)))  # the latest word counts
@@ -75,7 +92,7 @@ class Evidence:
         if support:
             return support
         for part in parts(value):
-            self._refuse_if_borrowed(part, closed)
+            self.refuse_if_borrowed(part, closed=closed)
         raise Unsupported("the quote is not the user's" if quote else "the user did not write it")
 
     def retraction(self, quote: str | None, value: Any) -> Support:
@@ -83,9 +100,15 @@ class Evidence:
             raise Unsupported("the quote is not the user's")
         turn, span = found
         named = any(turn.text.find(part) for part in parts(value))
-        if len(turn.text.words) < _SHORTEST_STATEMENT and not turn.question.words and not named:
+        is_reaction = len(turn.text.words) < 2 or turn.answer in ("yes", "unsure")
+        if turn.says_little(span) and is_reaction and not turn.question.words and not named:
             raise Unsupported("the quoted words are too few to take it back")
         return turn.support(span, "stated" if named else "inferred")
+
+    def repeats(self, quote: str, before: int) -> list[Support]:
+        """The earlier messages in which the user wrote the very same sentence."""
+        turns = [turn for turn in self._turns if turn.line.message < before and quote in turn.line.text]
+        return [Support(turn.line, quote, "stated") for turn in turns if quote in sentences(turn.line.text)]
 
     def _quoted(self, quote: str) -> tuple[_Turn, Span] | None:
         quote = max(re.split(r"\.\.\.|…", quote.removeprefix("user:")), key=len)
@@ -99,7 +122,7 @@ class Evidence:
         if found:
             turn, span = found[0]
             return turn.support(span, "stated" if span.exact else "inferred")
-        agreeing = (turn for turn in self._turns if turn.opens_with(YES) and _find(turn.question, phrase))
+        agreeing = (turn for turn in self._turns if turn.answer == "yes" and _find(turn.question, phrase))
         return next((turn.support(None, "inferred") for turn in agreeing), None)
 
     def _affirmed(self, value: bool, label: str) -> Support | None:
@@ -107,9 +130,9 @@ class Evidence:
         label = re.sub(r"^(is|has|wants|uses|likes|prefers|needs)_", "", label)
         for turn in self._turns:
             if span := turn.text.find(label):
-                support = turn.support(span, "inferred")
-                return support if NO.isdisjoint(words(support.quote)) == value else None
-            if turn.question.find(label) and turn.opens_with(YES if value else NO):
+                clause = re.split(r"[,;.!?]", turn.text.text[max(span.start - 100, 0) : span.start])[-1]
+                return turn.support(span, "inferred") if NO.isdisjoint(words(clause)) == value else None
+            if turn.question.find(label) and turn.answer == ("yes" if value else "no"):
                 return turn.support(None, "inferred")
         return None
 
@@ -117,30 +140,34 @@ class Evidence:
         spans = {part: _find(turn.text, part) for part in parts(value)}
         if spans and all(spans.values()):
             return turn.support(span, "stated" if all(span and span.exact for span in spans.values()) else "inferred")
-        brief = len(turn.text.words) < _SHORTEST_STATEMENT
+        little = turn.says_little(span)
         for part in (part for part, place in spans.items() if not place):
             if _find(turn.question, part):
-                if turn.opens_with(NO) or turn.opens_with(HESITANT):
+                if turn.answer in ("no", "unsure"):
                     raise Unsupported("the user did not agree to it")
                 continue
-            self._refuse_if_borrowed(part, closed)
-            # A number or a date can be a new spelling of very few words, such as "yesterday".
-            if brief and any(map(str.isalpha, part)) and not (closed and turn.question.words):
+            self.refuse_if_borrowed(part, closed=closed)
+            if little and not (closed and turn.question.words and turn.answer != "unsure"):
                 raise Unsupported("the quoted words are too few to imply it")
-        if isinstance(value, bool) and brief and not turn.text.find(label):
-            if not turn.question.words or turn.opens_with(HESITANT):
+        if isinstance(value, bool) and little:
+            if not turn.question.words or turn.answer == "unsure":
                 raise Unsupported("the quoted words are too few to imply it")
-            if turn.question.find(label) and turn.opens_with(NO if value else YES):
+            if turn.question.find(label) and turn.answer == ("no" if value else "yes"):
                 raise Unsupported("the user answered otherwise")
         return turn.support(span, "inferred")
 
-    def _refuse_if_borrowed(self, phrase: str, closed: bool) -> None:
-        if any(_find(turn.text, phrase) for turn in self._turns):
+    def refuse_if_borrowed(self, phrase: str, *, closed: bool = False, asked: bool = False) -> None:
+        """With `asked`, it is enough that the assistant asked the user about it."""
+        if any(_find(turn.text, phrase) or (asked and turn.question.find(phrase)) for turn in self._turns):
             return
+        wanted = telling(words(phrase))
+        foreign = [
+            word for word in wanted if not any(turn.text.has(word) or turn.question.has(word) for turn in self._turns)
+        ]
         for source, text in self._others:
-            if text.find(phrase):
+            if text.find(phrase) or 2 * sum(len(word) > 3 and text.has(word) for word in foreign) >= len(wanted) > 0:
                 raise Unsupported(f"it appears only in {source}")
-        if not closed and any(map(str.isalpha, phrase)) and self._prompt.find(phrase, exact=True):
+        if not closed and not asked and any(map(str.isalpha, phrase)) and self._prompt.find(phrase, exact=True):
             raise Unsupported("it appears only in the prompt")
 
 
@@ -156,8 +183,13 @@ def parts(value: Any) -> Iterator[str]:
 
 
 def _find(text: Text, phrase: str) -> Span | None:
-    span = text.find(phrase)
-    if not span and (date := re.fullmatch(r"(\d{4})-\d\d-0?(\d\d?)", phrase)):  # the month may be a word
-        span = text.find(f"{date[2]} {date[1]}")
-        return span and span._replace(exact=False)
-    return span
+    """Also as people write a date, a long number or an address."""
+    if date := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])-0?(\d\d?)", phrase):
+        month = _MONTHS[int(date[2]) - 1]
+        others = (text.find(f"{date[3]} {name} {date[1]}") for name in (month, month[:3]))
+    elif re.fullmatch(r"\+?\d{7,20}", phrase):
+        spaced = re.finditer(r"(?<!\d)" + r"[ ().-]{0,2}".join(phrase.lstrip("+")) + r"(?!\d)", text.text)
+        others = (Span(*match.span(), False) for match in spaced)
+    else:
+        others = (text.find(rest) for rest in re.findall(r"^https?://(.+)", phrase))
+    return text.find(phrase, exact=bool(date)) or next((span._replace(exact=False) for span in others if span), None)

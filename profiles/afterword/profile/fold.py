@@ -5,12 +5,13 @@ of digestion nor a replay decides what is current.
 """
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 Path = tuple[str, ...]
-Op = Literal["set", "add", "remove", "clear", "define"]
+Op = Literal["set", "add", "remove", "clear", "pin", "unpin", "define"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +26,10 @@ class Change:
     session_id: str | None = None
     message_id: str | None = None
     quote: str | None = None
-    basis: str | None = None  # stated or inferred
-    expires_at: float | None = None
+    basis: str | None = None  # stated or inferred; of a person's change, edit or rollback
+    author: str | None = None  # None for the model
+    id: int = field(default=0, compare=False)  # the row, once it has been read back
+    origin: int = field(default=0, compare=False)  # the row of the change that this one confirms
 
 
 class Dropped(NamedTuple):
@@ -43,46 +46,61 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class State:
-    """`values` has the latest change behind each current value. `last` is where the fold stopped."""
+    """`values` has the latest change behind each current value, expired or not. `last` is where the fold stopped."""
 
     values: list[Change] = field(default_factory=list)
     fields: list[Change] = field(default_factory=list)
+    pins: list[Path] = field(default_factory=list)
     session_id: str | None = None
     last: tuple[float, int] | None = None
-    holds_until: float | None = None
 
-    def holds_at(self, now: float) -> bool:
-        return self.holds_until is None or now < self.holds_until
+    def is_pinned(self, path: Path) -> bool:
+        return _overlaps(path, self.pins)
 
     def continues_with(self, changes: Iterable[Change], now: float, mode: str) -> bool:
         """Whether folding `changes` onto this state gives what folding everything again would."""
-        return self.holds_at(now) and all(
+        return all(
             (self.last is None or _order(change, now) >= self.last)
-            and (mode == "update" or self.session_id in (None, change.session_id))
+            and (mode == "update" or (change.author is None and self.session_id == change.session_id))
             for change in changes
         )
 
+    def unexpired(self, now: float, lifetime: Callable[[Path], float]) -> list[tuple[Change, float]]:
+        """Each live value, and when it ends. Expiry comes after the fold, so it uncovers no older value."""
+        ends = (
+            (value, inf if self.is_pinned(value.path) else value.at + lifetime(value.path)) for value in self.values
+        )
+        return [(value, end) for value, end in ends if end > now]
+
 
 def fold(changes: Iterable[Change], now: float, mode: str = "update", start: State | None = None) -> State:
-    start = start or State()
     ordered = sorted(changes, key=lambda change: _order(change, now))
-    session_id = next((c.session_id for c in reversed(ordered) if c.op != "define"), start.session_id)
-    fields = {change.path: change for change in start.fields}
-    tree = _Tree(start.values)
-    for change in ordered:
-        if change.op == "define":
-            fields[change.path] = change
-        elif mode == "update" or change.session_id == session_id:
-            tree.apply(change)
-
-    # Expiry comes last, so that an expired value uncovers no older one.
-    current = tree.values()
-    live = [change for change in current if change.expires_at is None or change.expires_at > now]
-    moments = [change.expires_at for change in live if change.expires_at]
-    if any(change.at > now for change in ordered):
-        moments.append(now)
+    is_whole, start = start is None, start or State()
     last = _order(ordered[-1], now) if ordered else start.last
-    return State(live, list(fields.values()), session_id, last, min(moments, default=None))
+    learned = [change for change in ordered if change.author is None and change.op != "define"]
+    session_id = learned[-1].session_id if learned else start.session_id
+    if mode == "replace" and learned and is_whole:
+        ordered = _of_session(ordered, session_id)
+    fields = {change.path: change for change in (*start.fields, *ordered) if change.op == "define"}
+    tree = _Tree(start.values, start.pins)
+    for change in ordered:
+        tree.apply(change)
+    return State(tree.values(), list(fields.values()), tree.pins, session_id, last)
+
+
+def _of_session(ordered: list[Change], session_id: str | None) -> list[Change]:
+    """Replace mode: one session's changes, with the edits that are pinned or were made since it began."""
+    pinning = _Tree((), ())
+    for change in (change for change in ordered if change.op in ("pin", "unpin")):
+        pinning.apply(change)
+    kept, begun = [], False
+    for change in ordered:
+        own = change.author is None and change.session_id == session_id
+        begun = begun or (own and change.op != "define")
+        edit = change.author is not None and (begun or _overlaps(change.path, pinning.pins))
+        if own or edit or change.op in ("define", "pin", "unpin"):
+            kept.append(change)
+    return kept
 
 
 def nest(values: Iterable[Change]) -> dict[str, Any]:
@@ -99,9 +117,9 @@ def nest(values: Iterable[Change]) -> dict[str, Any]:
     return profile
 
 
-def applied(values: Iterable[Change], changes: Iterable[Change]) -> list[Change]:
+def applied(values: Iterable[Change], changes: Iterable[Change], pins: Sequence[Path] = ()) -> list[Change]:
     """The current values after `changes`, taken in the order given."""
-    tree = _Tree(values)
+    tree = _Tree(values, pins)
     for change in changes:
         tree.apply(change)
     return tree.values()
@@ -122,6 +140,21 @@ def _order(change: Change, now: float) -> tuple[float, int]:
     return min(change.at, now), change.message
 
 
+def _overlaps(path: Path, pins: Sequence[Path]) -> bool:
+    return any(path[: len(pin)] == pin[: len(path)] for pin in pins)
+
+
+def _confirming(change: Change, held: object) -> Change:
+    if (
+        change.author is None
+        and isinstance(held, Change)
+        and held.id
+        and identity(held.value) == identity(change.value)
+    ):
+        return replace(change, origin=held.origin or held.id)
+    return change
+
+
 class _Items(dict[Any, Change]):
     """A list's items by identity."""
 
@@ -133,8 +166,9 @@ class _Items(dict[Any, Change]):
 
 
 class _Tree:
-    def __init__(self, values: Iterable[Change]) -> None:
+    def __init__(self, values: Iterable[Change], pins: Sequence[Path]) -> None:
         self.root: dict[str, Any] = {}
+        self.pins = list(pins)
         for change in values:
             parent = self._parent(change.path)
             if change.op == "add":
@@ -144,8 +178,19 @@ class _Tree:
 
     def apply(self, change: Change) -> None:
         name = change.path[-1]
-        if change.op == "set":
-            self._parent(change.path)[name] = change
+        if change.op in ("pin", "unpin"):
+            self.pins = [pin for pin in self.pins if pin[: len(change.path)] != change.path]
+            self.pins += [change.path] * (change.op == "pin")
+        elif change.op == "define":
+            pass
+        elif change.author is None and _overlaps(change.path, self.pins):
+            # Clearing what holds a pinned value clears the rest of it.
+            if change.op == "clear" and not any(change.path[: len(pin)] == pin for pin in self.pins):
+                for key in list(self._find(change.path)):
+                    self.apply(replace(change, path=(*change.path, key)))
+        elif change.op == "set":
+            parent = self._parent(change.path)
+            parent[name] = _confirming(change, parent.get(name))
         elif change.op == "add":
             parent = self._parent(change.path)
             if not isinstance(parent.get(name), _Items):
@@ -164,7 +209,7 @@ class _Tree:
         key = identity(change.value)
         if fuller := items.like(key):  # a restatement confirms, and keeps the spelling
             if key in fuller:
-                items[key] = replace(change, value=items[key].value)
+                items[key] = replace(_confirming(change, items[key]), value=items[key].value)
             return
         if isinstance(key, frozenset):  # an object that says more takes the place of one that said less
             for other in [other for other in items if isinstance(other, frozenset) and other < key]:

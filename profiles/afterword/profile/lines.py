@@ -13,9 +13,9 @@ def profile_lines(
     """Over budget, long lists lose their first items; then whole lines go. No value is cut short."""
     fields = list(_leaves(profile, ""))
     items = max((len(value) for _, value in fields if isinstance(value, list)), default=1)
-    items = items if budget is None else min(items, budget // 2)
+    items = items if budget is None else max(min(items, budget // 2), 1)
     while True:
-        lines = [style(f"{name}: {_shown(value, items)}") for name, value in fields]
+        lines = [style(f"{name}: {shown(value, items)}") for name, value in fields]
         if budget is None or (used := tokens.count("\n".join(lines)) + 1) <= budget:
             return lines
         if items <= 1:
@@ -37,7 +37,8 @@ def _leaves(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
-def _shown(value: Any, items: int) -> str:
+def shown(value: Any, items: int = 0) -> str:
+    """Of a list the last `items`, or all."""
     if isinstance(value, list):
-        return "; ".join(_shown(item, len(item) if isinstance(item, list) else 0) for item in value[-max(items, 1) :])
+        return "; ".join(map(shown, value[-items:]))
     return value if isinstance(value, str) else to_json(value)

@@ -21,7 +21,7 @@ def load_schema(spec: Spec, folder: Path) -> Schema:
         if named.lower() == "dynamic":
             return Schema({}, dynamic=True)
         schema = _from_file(folder / named, spec) if named.lower().endswith(".json") else None
-        schema = schema or Schema.of(_imported(named, folder), dynamic=spec.dynamic)
+        schema = schema or Schema.of(_model(named, folder), dynamic=spec.dynamic)
     else:
         schema = Schema.of(named, dynamic=spec.dynamic)
     if not schema.slots and not schema.dynamic:
@@ -46,10 +46,14 @@ def _from_file(path: Path, spec: Spec) -> Schema:
     return Schema(data, dynamic=spec.dynamic)
 
 
-def _imported(named: str, folder: Path) -> Any:
-    module, _, name = named.rpartition(":")
-    if not module or not name:
+def _model(named: str, folder: Path) -> Any:
+    if not all(named.rpartition(":")):
         raise ConfigError(f"the schema {named!r} is none of: package.module:Class, a .json file, dynamic")
+    return imported(named, folder, "schema")
+
+
+def imported(named: str, folder: Path, what: str) -> Any:
+    module, _, name = named.rpartition(":")
     if module.endswith(".py"):
         folder, module = (folder / module).parent, Path(module).stem
     # A console script does not have the working folder on its path. It is added for this import only.
@@ -61,7 +65,7 @@ def _imported(named: str, folder: Path) -> Any:
             found = getattr(found, part)
         return found
     except Exception as error:
-        raise ConfigError(f"cannot import the schema {named}: {type(error).__name__}: {error}") from None
+        raise ConfigError(f"cannot import the {what} {named}: {type(error).__name__}: {error}") from None
     finally:
         for entry in added:
             sys.path.remove(entry)

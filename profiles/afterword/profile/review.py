@@ -3,18 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import Any
 
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Support, Unsupported, parts
 from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest
 from afterword.profile.schema import Schema, Unfit, admit
-from afterword.profile.slots import Slot, coerce
+from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
 from afterword.profile.words import NO, Text, words
 from afterword.text import one_line, to_json
 
-MAX_VALUE_CHARS = 2000
+_LOCKED = "the field is pinned or read-only"
 # What models write where they should write null.
 _NOTHING = re.compile(
     r"(null|none|n/?a|unknown|unspecified|not (yet )?(specified|mentioned|provided|stated|given|known)|-+)\.?", re.I
@@ -33,14 +32,11 @@ class Proposal:
     description: str = ""
 
 
-def review(
-    proposals: Sequence[Proposal], schema: Schema, known: State, evidence: Evidence, session_id: str, max_fields: int
-) -> Verdict:
-    return _Review(schema, known, evidence, session_id, max_fields).run(proposals)
+class Review:
+    """Of one reply. `known.pins` has every path that the model may not write."""
 
-
-class _Review:
     def __init__(self, schema: Schema, known: State, evidence: Evidence, session_id: str, max_fields: int) -> None:
+        self.is_locked, self.locks = known.is_pinned, known.pins
         self.schema, self.evidence, self.session_id, self.max_fields = schema, evidence, session_id, max_fields
         self.known = schema.visible(known.values, known.fields)
         self.held = {(value.path, identity(value.value)) for value in self.known}
@@ -48,7 +44,8 @@ class _Review:
         self.own = {field.path: field for field in known.fields if schema.dynamic and not self._is_fixed(field.path)}
         self.in_use = {value.path for value in self.known if value.path in self.own}
         self.definitions: dict[Path, dict[str, Any]] = {}  # proposed, and stored once they have a value
-        self.changes: dict[tuple[Op, Path, Any], Change] = {}
+        self.changes: dict[Any, Change] = {}
+        self.quoted: set[Any] = set()
         self.dropped: dict[tuple[Op, Path, Any], Dropped] = {}
 
     def run(self, proposals: Sequence[Proposal]) -> Verdict:
@@ -66,11 +63,18 @@ class _Review:
         base = self.schema.fixed(self.known)
         kept, refused = admit(
             [change for change in changes if change.path not in self.own],
-            lambda some: self.schema.validate(nest(applied(base, _in_order(some)))),
+            lambda some: self.schema.validate(nest(applied(base, _in_order(some), self.locks))),
         )
+        # A statement made twice in one batch is two changes, so that forgetting one message leaves the other.
+        again = [
+            self._resting_on(change, support)
+            for change in own + kept
+            if change.op in ("set", "add") and change.basis == "stated"
+            for support in self.evidence.repeats(change.quote or "", change.message)
+        ]
         dropped = [item for key, item in self.dropped.items() if key not in self.changes]
         dropped += [Dropped(change, f"it does not fit the schema: {reason}") for change, reason in refused]
-        return Verdict(_in_order(own + kept), dropped)
+        return Verdict(_in_order(own + kept + again), dropped)
 
     def _is_fixed(self, path: Path) -> bool:
         return path[0] in self.schema.root.get("properties", {})
@@ -97,7 +101,11 @@ class _Review:
 
     def _values(self, slot: Slot, key: Path, given: Any) -> Iterator[tuple[Path, Any]]:
         whole = slot.node.get("json") and slot.kind == "one"
-        if isinstance(given, str) and slot.kind != "one" and given.lstrip().startswith(("[", "{")):
+        if (
+            isinstance(given, str)
+            and not whole
+            and given.lstrip().startswith("[" if slot.kind == "one" else ("[", "{"))
+        ):
             given = coerce(given, {"json": True})
         for item in given if isinstance(given, list) and not whole else [given]:
             if slot.kind != "map":
@@ -109,8 +117,12 @@ class _Review:
             for name, raw in entries.items():
                 if name := one_line(name)[:200]:
                     path, value = (*slot.path, self._key(slot, name)), coerce(raw, slot.node)
-                    merges = isinstance(value, dict) and slot.node.get("properties")
-                    yield from [((*path, part), value[part]) for part in value] if merges else [(path, value)]
+                    if isinstance(value, dict) and slot.node.get("properties"):
+                        yield from (((*path, part), value[part]) for part in value)
+                    elif slot.node.get("type") == "array":
+                        yield from ((path, each) for each in (value if isinstance(value, list) else [value]))
+                    else:
+                        yield path, value
 
     def _key(self, slot: Slot, name: str) -> str:
         size = len(slot.path)
@@ -121,8 +133,11 @@ class _Review:
         closed = '"enum":' in to_json(slot.node)
         if value is None or (isinstance(value, str) and not closed and _NOTHING.fullmatch(value)):
             return
-        change = Change("add" if slot.kind == "list" else "set", path, value, quote=quote)
+        is_item = slot.kind == "list" or (slot.kind == "map" and slot.node.get("type") == "array")
+        change, outdated = Change("add" if is_item else "set", path, value, quote=quote), None
         try:
+            if self.is_locked(path):
+                raise Unsupported(_LOCKED)
             if len(to_json(value)) > MAX_VALUE_CHARS:
                 raise Unsupported(f"it is longer than {MAX_VALUE_CHARS:,} characters")
             if isinstance(value, str) and not closed and not quote and _says_nothing(value, path[-1]):
@@ -130,6 +145,11 @@ class _Review:
             if isinstance(value, dict) and not quote:
                 value = self._supported_part(change)
             support = self.evidence.support(value, path[-1], quote, closed=closed)
+            if slot.kind == "map" and not any(held.path[: len(path)] == path for held in self.known):
+                self.evidence.refuse_if_borrowed(path[len(slot.path)], asked=True)
+            if isinstance(value, dict) and is_item and (earlier := self._namesake(path, value)):
+                value = earlier | value
+                outdated = None if identity(earlier) <= identity(value) else earlier
             change = self._resting_on(replace(change, value=value), support)
             change = self._normalised(change) if self._is_fixed(path) else self._defined(change, slot)
         except Unsupported as reason:
@@ -137,8 +157,12 @@ class _Review:
                 self._drop(change, str(reason))
             return
         key = (change.op, path, identity(value))
+        if quote:
+            self.quoted.add(key)
         if quote or key not in self.changes:
             self.changes[key] = change
+        if outdated:
+            self.changes["remove", path, identity(outdated)] = replace(change, op="remove", value=outdated)
 
     def _supported_part(self, change: Change) -> Any:
         """An object keeps the fields that the user gave, and loses those that the model filled in."""
@@ -157,6 +181,14 @@ class _Review:
                 self._drop(part, why)
         return kept
 
+    def _namesake(self, path: Path, item: dict[str, Any]) -> dict[str, Any] | None:
+        """The known object in a list that `item` says something new about."""
+        if not (key := next((key for key in ("id", "name") if key in item), None)):
+            return None
+        known = [value.value for value in self.known if value.path == path and isinstance(value.value, dict)]
+        alike = [other for other in known if identity(other.get(key)) == identity(item[key])]
+        return alike[0] if len(alike) == 1 else None
+
     def _normalised(self, change: Change) -> Change:
         try:
             value: Any = self.schema.validate(nest([change]))
@@ -171,7 +203,7 @@ class _Review:
         return replace(change, value=value)
 
     def _defined(self, change: Change, slot: Slot) -> Change:
-        if not _is_of_type(change.value, slot):
+        if not dynamic.is_of_type(change.value, slot):
             raise Unsupported("it is not of the field's type")
         if change.path not in self.in_use and len(self.in_use) >= self.max_fields:
             raise Unsupported(f"the user has {self.max_fields} dynamic fields, which is the limit")
@@ -187,6 +219,10 @@ class _Review:
         slot, key = self._slot(proposal) or (None, ())
         path = slot.path if slot else tuple(proposal.field.split("."))
         change = Change("clear", path, quote=proposal.quote)
+        if slot and slot.kind == "list" and value is None:  # a quote that names an item does not mean the whole list
+            said = Text(proposal.quote or "")
+            named = [held.value for held in self.known if held.path == path and any(map(said.find, parts(held.value)))]
+            value = named[0] if len(named) == 1 else None
         if slot and slot.kind == "map" and (key or isinstance(value, str)):
             change = replace(change, path=(*path, self._key(slot, key[0] if key else value)))
         elif slot and value is not None:  # only the named value goes, so that a newer one is safe
@@ -194,6 +230,8 @@ class _Review:
         try:
             if not slot and not any(fixed[: len(path)] == path for fixed in self.schema.slots):
                 raise Unsupported("the schema has no such field")
+            if any(change.path[: len(lock)] == lock for lock in self.locks):
+                raise Unsupported(_LOCKED)
             change = self._resting_on(change, self.evidence.retraction(proposal.quote, value))
             self.changes[change.op, change.path, identity(change.value)] = change
         except Unsupported as reason:
@@ -208,12 +246,14 @@ class _Review:
         return like[0] if len(like) == 1 else named
 
     def _without_contradictions(self) -> list[Change]:
-        """One message cannot both give a value and take it back. It takes it back if it holds a negation."""
+        """A reply that takes a known value back often repeats it too. One that was not known cannot be taken back."""
         changes = dict(self.changes)
         for key, gone in self.changes.items():
-            for op in ("set", "add") if gone.op == "remove" else ():
-                if (given := changes.get((op, *key[1:]))) and given.message == gone.message:
-                    del changes[key if NO.isdisjoint(words(gone.quote or "")) else (op, *key[1:])]
+            for twin in (("set", *key[1:]), ("add", *key[1:])) if gone.op == "remove" else ():
+                if twin in changes and key[1:] in self.held and twin not in self.quoted:
+                    del changes[twin]
+                elif twin in changes and changes[twin].message == gone.message:
+                    del changes[key if NO.isdisjoint(words(gone.quote or "")) else twin]
         return list(changes.values())
 
     def _resting_on(self, change: Change, support: Support) -> Change:
@@ -236,12 +276,3 @@ def _says_nothing(value: str, label: str) -> bool:
 def _in_order(changes: Sequence[Change]) -> list[Change]:
     """Within one message, what is taken back goes before what takes its place."""
     return sorted(changes, key=lambda change: (change.at, change.message, change.op in ("set", "add")))
-
-
-def _is_of_type(value: Any, slot: Slot) -> bool:
-    if slot.node.get("format") == "date":
-        try:
-            return date.fromisoformat(value).isoformat() == str(value)
-        except (TypeError, ValueError):
-            return False
-    return type(value) in {"string": (str,), "number": (int, float), "boolean": (bool,)}[slot.node["type"]]

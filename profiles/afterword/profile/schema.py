@@ -56,7 +56,9 @@ class Schema:
         try:
             return dict(plain(_parse(partial(self.model), profile)))
         except ValidationError as error:
-            raise Unfit(error.errors()[0]["msg"]) from None
+            if faults := [fault for fault in error.errors() if fault["type"] not in ("missing", "missing_argument")]:
+                raise Unfit(faults[0]["msg"]) from None
+            return profile  # a nested dataclass or TypedDict is incomplete, and `partial` cannot loosen those
         except Exception as error:  # a user's validator can raise anything
             raise Unfit(f"a validator raised {type(error).__name__}") from None
 
@@ -92,7 +94,7 @@ class Schema:
         try:
             return _parse(self.model, known | extra)
         except Exception:  # required fields are not known yet, or this model differs from the worker's
-            fitting = nest(self.visible(list(self._values(known, ()))))
+            fitting = nest(self.visible(list(self.changes_for(known, ()))))
         try:
             return _parse(partial(self.model), fitting | extra)
         except Exception:  # its validators accept no profile as incomplete as this one
@@ -103,13 +105,14 @@ class Schema:
         mine, theirs = (set(schema.root.get("properties", ())) for schema in (self, other))
         return bool(mine & theirs) if self.title == other.title else 2 * len(mine & theirs) > len(mine | theirs)
 
-    def _values(self, data: dict[str, Any], path: Path) -> Iterator[Change]:
+    def changes_for(self, data: dict[str, Any], path: Path) -> Iterator[Change]:
+        """The changes that would put `data` at `path`."""
         for key, value in data.items():
             slot = self.slots.get(here := (*path, key))
             if isinstance(value, list) and slot and slot.kind == "list":
                 yield from (Change("add", here, item) for item in value)
             elif isinstance(value, dict) and not (slot and slot.kind == "one"):
-                yield from self._values(value, here)
+                yield from self.changes_for(value, here)
             else:
                 yield Change("set", here, value)
 
@@ -118,9 +121,7 @@ class Schema:
         from jsonschema import Draft202012Validator, validators
 
         base = validators.validator_for(self.json, Draft202012Validator)
-        unasked = dict.fromkeys(("required", "dependentRequired", "minProperties"), lambda *_: iter(()))
-        extend: Any = validators.extend
-        return extend(base, unasked)(self.json, format_checker=base.FORMAT_CHECKER)
+        return base(_without_demands(self.json), format_checker=base.FORMAT_CHECKER)
 
 
 def admit(candidates: Sequence[T], check: Callable[[list[T]], object]) -> tuple[list[T], list[tuple[T, str]]]:
@@ -148,6 +149,21 @@ def admit(candidates: Sequence[T], check: Callable[[list[T]], object]) -> tuple[
         again, refused = [candidate for candidate, _ in refused], []
         attempt(again)
     return kept, refused
+
+
+def _without_demands(node: Any) -> Any:
+    """A JSON Schema that asks for no property to be present. Conditions stay as they are, since they only test."""
+    if not isinstance(node, dict):
+        return [_without_demands(item) for item in node] if isinstance(node, list) else node
+    loose = {}
+    for key, value in node.items():
+        if key in ("properties", "patternProperties", "$defs", "definitions"):
+            loose[key] = {name: _without_demands(inner) for name, inner in value.items()}
+        elif key in ("items", "additionalProperties", "allOf", "anyOf", "oneOf", "then", "else"):
+            loose["anyOf" if key == "oneOf" else key] = _without_demands(value)
+        elif key not in ("required", "dependentRequired", "minProperties"):
+            loose[key] = value
+    return loose
 
 
 def _parse(model: type[BaseModel], profile: dict[str, Any]) -> BaseModel:

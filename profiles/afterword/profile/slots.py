@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from afterword.errors import ConfigError
 from afterword.profile.fold import Path, identity
@@ -12,6 +13,8 @@ from afterword.text import clean_json, to_json
 
 MAX_DEPTH = 8
 MAX_SLOTS = 500
+MAX_VALUE_CHARS = 2000
+TTL_KEY = "x-ttl-days"
 
 Node = dict[str, Any]
 
@@ -24,6 +27,7 @@ class Slot:
     kind: Literal["one", "list", "map"]
     node: Node
     description: str = ""
+    ttl_days: float | None = None
 
     @property
     def name(self) -> str:
@@ -41,7 +45,8 @@ def simplify(node: Any, root: Node, trail: tuple[str, ...] = (), depth: int = 0)
     if reference := node.pop("$ref", None):
         again = reference in trail
         parts.append({"json": True} if again else simplify(_target(reference, root), root, (*trail, reference), depth))
-    if options := [simplify(part, root, trail, depth) for part in node.pop("anyOf", None) or node.pop("oneOf", [])]:
+    options = [simplify(part, root, trail, depth) for part in node.pop("anyOf", None) or node.pop("oneOf", [])]
+    if options and not node.get("properties"):  # beside properties, the options only say which must be there
         parts.append(_union([option for option in options if option.get("type") != "null"]))
     if "const" in node:
         node["enum"] = [node.pop("const")]
@@ -69,17 +74,20 @@ def simplify(node: Any, root: Node, trail: tuple[str, ...] = (), depth: int = 0)
     return merged
 
 
-def find_slots(node: Node, path: Path = ()) -> Iterator[Slot]:
+def find_slots(node: Node, path: Path = (), ttl_days: float | None = None) -> Iterator[Slot]:
     for key, child in node.get("properties", {}).items():
         here, description = (*path, key), " ".join(child.get("description", "").split())
+        days = child.get(TTL_KEY, child.get("items", {}).get(TTL_KEY, ttl_days))
+        if days is not None and (type(days) not in (int, float) or days <= 0):
+            raise ConfigError(f"{TTL_KEY} of {'.'.join(here)} must be a number above 0")
         if child.get("properties"):
-            yield from find_slots(child, here)
+            yield from find_slots(child, here, days)
         elif child.get("type") == "array":
-            yield Slot(here, "list", child.get("items", {}), description)
+            yield Slot(here, "list", child.get("items", {}), description, days)
         elif child.get("type") == "object":
-            yield Slot(here, "map", child.get("additionalProperties", {}), description)
+            yield Slot(here, "map", child.get("additionalProperties", {}), description, days)
         else:
-            yield Slot(here, "one", child, description)
+            yield Slot(here, "one", child, description, days)
 
 
 def coerce(value: Any, node: Node) -> Any:
@@ -129,10 +137,10 @@ def _union(options: list[Node]) -> Node:
 
 
 def _target(reference: str, root: Node) -> Any:
-    if not reference.startswith("#"):
+    if reference != "#" and not reference.startswith("#/"):
         raise ConfigError(f"the schema refers to {reference}; only references within the file (#/...) are read")
     node: Any = root
-    for key in reference.split("/")[1:]:
+    for key in unquote(reference).split("/")[1:]:
         if not isinstance(node, dict) or (node := node.get(key.replace("~1", "/").replace("~0", "~"))) is None:
             raise ConfigError(f"the schema refers to {reference}, which it does not define")
     return node

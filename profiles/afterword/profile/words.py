@@ -15,9 +15,11 @@ _WORD = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.!?؟]+[\"'”’)*_]*(?=\s|$)|[。！？\n]+")
 _ENDINGS = ("s", "es", "ed", "ing", "ly")
-_NUMBERS = {
-    word: str(n) for n, word in enumerate("zero one two three four five six seven eight nine ten eleven twelve".split())
-}
+_SMALL_NUMBERS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+)
+_NUMBERS = {word: str(n) for n, word in enumerate(_SMALL_NUMBERS.split())}
 _SLACK = 3  # other words that may stand between the words of a reworded phrase
 
 # These lists only sharpen the checks. In a language that they lack, the model's quote decides.
@@ -29,6 +31,7 @@ NO = frozenset(
     "no not nope nah never without don't doesn't didn't isn't aren't wasn't can't cannot won't haven't "
     "nein nicht kein keine non pas nao nunca nee niet nie нет не hayır 不 没 沒 لا नहीं".split()
 )
+FILLERS = frozenset("the and you that this okay thanks thank please think hello hey good fine well just".split())
 HESITANT = frozenset("hm hmm uh um er maybe perhaps why what huh".split())
 
 
@@ -42,7 +45,8 @@ class Span(NamedTuple):
 def _normal(word: str) -> str:
     word = unicodedata.normalize("NFKC", word).casefold().replace("’", "'")
     if word[-1].isdigit():
-        return re.sub(r",(?=\d{3}(?!\d))", "", word).replace(",", ".")
+        number = re.sub(r",(?=\d{3}(?!\d))", "", word).replace(",", ".")
+        return re.sub(r"^(-?\d+\.\d)0$", r"\1", number).removesuffix(".0")  # 12.50 is 12.5
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
     return _NUMBERS.get(word) or unicodedata.normalize("NFC", bare)
 
@@ -59,6 +63,7 @@ def alike(one: str, other: str) -> bool:
         return False
     shared = len(commonprefix([one, other]))  # noqa: RUF071
     short, long = sorted((one[shared:], other[shared:]), key=len)
+    long = long[1:] if long[1:] in ("ing", "ed") and long[0] == one[shared - 1] else long  # run, running
     # Short words differ by little from other words, so they may differ only by a common ending.
     return len(long) <= 3 if shared >= 5 else shared >= 3 and short in ("", "e") and long in _ENDINGS
 
@@ -110,6 +115,14 @@ class Text:
             if close and not _SENTENCE_END.search(self.text[span.start : span.end]):
                 return span
         return None
+
+    def find_all(self, phrase: str) -> list[Span]:
+        """Every place where `phrase` stands in order, in any form of its words."""
+        wanted = words(phrase)
+        firsts = self._places.get(wanted[0][:3], []) if wanted else []
+        fitting = (first for first in firsts if first + len(wanted) <= len(self.words))
+        found = (first for first in fitting if all(map(alike, wanted, self.words[first : first + len(wanted)])))
+        return [self._span(first, first + len(wanted) - 1, exact=True) for first in found]
 
     def sentence(self, span: Span, reach: int = 120) -> str:
         """The sentence around `span`, as it was typed, without going further than `reach` on either side."""

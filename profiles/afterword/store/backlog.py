@@ -72,7 +72,7 @@ def report_failures(connection: Connection, scope: Scope) -> list[str]:
 
 
 def failed_sessions(connection: Connection, scope: Scope) -> Sequence[Any]:
-    query = select(work.c.owner, work.c.session, work.c.spec, users.c.tenant).join(users, users.c.id == work.c.owner)
+    query = select(*work.c[schedule.KEY], users.c.tenant).join(users, users.c.id == work.c.owner)
     return connection.execute(query.where(*scope.of(work), work.c.error.is_not(None)).distinct()).all()
 
 
@@ -83,6 +83,6 @@ def retry(connection: Connection, failed: Any, spec: Published) -> int:
     again = update(work).where(work.c.session == failed.session, work.c.spec == failed.spec, work.c.error.is_not(None))
     rows = connection.execute(again.values(error=None, detail=None).returning(work.c.seq, work.c.weight))
     added = [(seq, weight) for seq, weight in rows]
-    key = {"owner": failed.owner, "session": failed.session, "spec": failed.spec}
+    key = schedule.key_of(failed)
     schedule.add(connection, key, spec, added, user.now, tenant=failed.tenant, final=True, bulk=False)
     return len(added)

@@ -1,27 +1,30 @@
 """Reading a batch under a lease, and ending it: committed, put off, or set aside."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from afterword import tokens
 from afterword.messages import Message
 from afterword.profile.fold import State, Verdict
 from afterword.profile.schema import Schema
 from afterword.profile.words import questions
-from afterword.spec import Published
-from afterword.store import leases, profiles, schedule, specs
+from afterword.spec import DAY, Published
+from afterword.store import leases, profiles, rebuilding, retention, schedule
 from afterword.store.leases import Claim
-from afterword.store.tables import LIVE, AnyRow, messages, summaries, work
+from afterword.store.tables import REBUILT, AnyRow, messages, summaries, work
+from afterword.text import one_line
 
 MAX_MESSAGES = 400
 
 _OF_MESSAGE = (messages.c.session == work.c.session) & (messages.c.seq == work.c.seq)
 _WEIGHTS = select(work.c.seq, work.c.weight).where(schedule.IS_PENDING).order_by(work.c.seq).limit(MAX_MESSAGES)
 _PENDING = (
-    select(*messages.c["id", "seq", "message_id", "role", "body", "at", "utc_offset", "specs"])
-    .add_columns(*work.c["weight", "done_chars", "trace"])
+    select(*messages.c["id", "seq", "message_id", "role", "body", "at", "utc_offset", "agent_id", "metadata"])
+    .add_columns(*work.c["weight", "done_chars", "summary_only", "trace"])
     .join_from(work, messages, _OF_MESSAGE)
     .where(schedule.IS_PENDING, work.c.seq <= bindparam("last"))
     .order_by(work.c.seq)
@@ -34,21 +37,17 @@ _BEFORE = (
     .limit(1)
 )
 _IS_SUMMARY = (summaries.c.session == bindparam("of")) & (summaries.c.spec == bindparam("under"))
-_SUMMARY = select(summaries).where(_IS_SUMMARY, summaries.c.generation == LIVE)
-_ROLL = update(summaries).where(_IS_SUMMARY, summaries.c.generation == LIVE)
+_SUMMARY = select(summaries).where(_IS_SUMMARY, summaries.c.generation == bindparam("era"))
+_ROLL = update(summaries).where(_IS_SUMMARY, summaries.c.generation == bindparam("era"))
 _NEW_SUMMARY = insert(summaries)
 _THESE = (
     (work.c.session == bindparam("of"))
     & (work.c.spec == bindparam("under"))
+    & (work.c.generation == bindparam("era"))
     & work.c.seq.in_(bindparam("seqs", expanding=True))
     & work.c.error.is_(None)
 )
 _FINISH, _MARK = delete(work).where(_THESE), update(work).where(_THESE)
-_UNWANTED = select(messages.c.id, messages.c.specs).where(
-    messages.c.id.in_(bindparam("ids", expanding=True)),
-    ~exists().where(_OF_MESSAGE, work.c.spec.in_(bindparam("specs", expanding=True))),
-)
-_BLANK = update(messages).where(messages.c.id.in_(bindparam("ids", expanding=True))).values(body=None, metadata=None)
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class Backlog:
 
     rows: Sequence[AnyRow]
     summary: AnyRow | None
+    summary_text: str | None  # None once it has expired
     asked: str
     known: State
 
@@ -82,23 +82,26 @@ class Outcome:
 
 def read(connection: Connection, claim: Claim, spec: Published, budget: int) -> Backlog:
     entry = claim.entry
-    key = {"session": entry.session, "spec": entry.spec}
+    key = schedule.key_of(entry)
     last = 0
     for seq, weight in connection.execute(_WEIGHTS, key):  # weights first, so that no long text is read in vain
         if (budget := budget - weight) < 0 and last:
             break
         last = seq
     rows = connection.execute(_PENDING, key | {"last": last}).all()
-    summary = connection.execute(_SUMMARY, {"of": entry.session, "under": entry.spec}).first()
+    summary = connection.execute(_SUMMARY, _rows_of(entry)).first()
     asked = ""
     if rows and rows[0].seq > 1 and not rows[0].done_chars:
         before = connection.execute(_BEFORE, key | {"first": rows[0].seq}).first()
         if before and before.role == "assistant" and before.body:
-            asked = questions(Message(before.body).text)
+            asked = _ending(Message(before.body).text)
         elif before and before.role == "assistant" and summary and summary.through_seq < rows[0].seq:
             asked = summary.asked or ""
-    known = profiles.shown_to(connection, entry.owner, spec, entry.session_id, entry.now) if spec.profile else State()
-    return Backlog(rows, summary, asked, known)
+    known = (
+        profiles.shown_to(connection, _profile(entry, spec), entry.session_id, entry.now) if spec.profile else State()
+    )
+    expired = not summary or summary.at + (spec.ttl_days or math.inf) * DAY <= entry.now
+    return Backlog(rows, summary, None if expired or not summary else summary.summary, asked, known)
 
 
 def commit(
@@ -112,7 +115,7 @@ def commit(
 ) -> None:
     """Everything that a batch did, and the end of its work, or nothing."""
     now, entry = leases.fence(connection, claim.lease), claim.entry
-    key = {"of": entry.session, "under": entry.spec}
+    key = _rows_of(entry)
     done, progress = outcome.finished, outcome.progress
     leases.require(connection.execute(_FINISH, key | {"seqs": [row.seq for row in done]}).rowcount == len(done))
     weight = sum(row.weight for row in done)
@@ -125,7 +128,7 @@ def commit(
     if covered := done or backlog.rows[:1]:
         old = backlog.summary
         rolled = {
-            "summary": outcome.summary or (old and old.summary),
+            "summary": backlog.summary_text if outcome.summary is None else outcome.summary or None,
             "through_seq": max(done[-1].seq if done else 0, old.through_seq if old else 0),
             "asked": None if spec.history else outcome.asked,
             "at": max(row.at for row in [*covered, old] if row),
@@ -135,11 +138,14 @@ def commit(
         if old:
             connection.execute(_ROLL, rolled | key)
         else:
-            where = {"owner": entry.owner, "session": entry.session, "spec": entry.spec, "generation": LIVE}
-            connection.execute(_NEW_SUMMARY, rolled | where)
-    profiles.record(connection, entry.owner, spec, schema, *outcome.verdict, dict(outcome.source), now, trace)
+            connection.execute(_NEW_SUMMARY, rolled | schedule.key_of(entry))
+    told = {row.id: {"agent_id": row.agent_id, "metadata": row.metadata} for row in backlog.rows}
+    profile = _profile(entry, spec, schema)
+    profiles.record(connection, profile, outcome.verdict, now, {**outcome.source}, told, trace)
+    if entry.generation == REBUILT:
+        rebuilding.advance(connection, profile, entry.tenant, [row.id for row in done], now)
     if not spec.history:
-        _delete_text(connection, [row.id for row in done])
+        retention.delete_digested(connection, [row.id for row in done])
 
 
 def put_off(connection: Connection, claim: Claim, delay: float, values: Mapping[str, Any]) -> None:
@@ -150,13 +156,23 @@ def put_off(connection: Connection, claim: Claim, delay: float, values: Mapping[
 def set_aside(connection: Connection, claim: Claim, spec: Published, row: AnyRow, error: str, detail: str) -> None:
     now, entry = leases.fence(connection, claim.lease), claim.entry
     failure = {"error": error, "detail": detail, "reported": False}
-    connection.execute(_MARK, failure | {"of": entry.session, "under": entry.spec, "seqs": [row.seq]})
+    # A message that a rebuild cannot digest keeps what it taught before.
+    ending, values = (_FINISH, {}) if entry.generation == REBUILT else (_MARK, failure)
+    connection.execute(ending, values | _rows_of(entry) | {"seqs": [row.seq]})
     schedule.change(connection, entry.id, max_weight=None)
     schedule.advance(connection, entry, spec, 1, row.weight, now)
+    if entry.generation == REBUILT:
+        rebuilding.pass_over(connection, _profile(entry, spec), entry, row, now)
 
 
-def _delete_text(connection: Connection, ids: list[int]) -> None:
-    """Of messages that every one of their specs has digested and none keeps."""
-    forgetful = {name for name, spec in specs.published(connection).items() if not spec.history}
-    rows = connection.execute(_UNWANTED, {"ids": ids, "specs": list(forgetful)})
-    connection.execute(_BLANK, {"ids": [row.id for row in rows if forgetful.issuperset(row.specs)]})
+def _rows_of(entry: AnyRow) -> dict[str, Any]:
+    return {"of": entry.session, "under": entry.spec, "era": entry.generation}
+
+
+def _profile(entry: AnyRow, spec: Published, schema: Schema | None = None) -> profiles.Profile:
+    return profiles.Profile(entry.owner, spec, entry.generation, schema)
+
+
+def _ending(said: str) -> str:
+    """Enough of the assistant's last message to see what a "yes" or a "that's wrong" refers to."""
+    return one_line(said) if tokens.fits(said, 60) else questions(said) or one_line(tokens.clip(said, 60))

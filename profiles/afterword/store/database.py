@@ -58,6 +58,29 @@ class Database:
         """One transaction."""
         return self._run(lambda connection: function(connection, *args, **kwargs), write=True)
 
+    def at_length(self, function: Callable[[Connection], R], *, write: bool) -> R:
+        """One transaction that may take as long as it needs, and is never run twice. Reading, it sees one moment."""
+        if not self._ready:
+            self.migrate(upgrade=False)
+        reading = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._translated(), self.engine.connect() as connection, migrate.patiently(connection):
+            connection.exec_driver_sql(("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN") if write else reading)
+            result = function(connection)
+            connection.commit()
+            return result
+
+    def scrub(self, *, rewrite: bool) -> bool:
+        """Take deleted text out of a SQLite file's log and, with `rewrite`, out of the slack of its pages.
+
+        False if a reader kept the log in use.
+        """
+        if not self.is_sqlite or self.in_memory:
+            return True
+        with self._translated(), self._turn(), self.engine.connect() as connection:
+            if rewrite:
+                connection.exec_driver_sql("VACUUM")
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+
     def migrate(self, *, upgrade: bool = True) -> bool:
         """Set up an empty database, and with `upgrade` an older one. True if anything was changed."""
         with self._translated(), self.engine.connect() as connection:

@@ -9,40 +9,67 @@ from typing import Any
 from sqlalchemy import Connection
 
 from afterword.errors import ConfigError, InvalidInput, choices
+from afterword.masking import mask, mask_data
 from afterword.messages import read_id
 from afterword.spec import Published
-from afterword.store import intake, rejects
+from afterword.store import erasure, intake, rejects
 from afterword.submission import Submission, read_submission
 
 JOB_NAME = "enqueue"
 _ARGUMENTS = tuple(signature(read_submission).parameters)
 
 
-def admit(connection: Connection, job_id: str, payload: str, assumed: Mapping[str, Published]) -> intake.Receipt:
+class Erased(Exception):
+    """The job is from before its user was erased. Its transaction is rolled back."""
+
+
+def admit(
+    connection: Connection, job_id: str, payload: str, assumed: Mapping[str, Published], masking: bool
+) -> intake.Receipt:
     """A false receipt means that the job is listed as failed."""
-    arguments: dict[str, Any] = {}
+    tenant, user_id, sent_at = sender(payload)
     try:
-        job = _job(payload)
-        arguments = job["k"]
-        return intake.enqueue(connection, _submission(job, job_id), assumed)
+        given = _submission(_job(payload), job_id)
+        receipt = intake.enqueue(connection, given.masked() if masking else given, assumed)
     except (InvalidInput, ConfigError) as error:  # both are raised before anything is written
-        owner = {"tenant": "default", "user_id": None}
-        for key in owner:
-            with suppress(InvalidInput):
-                owner[key] = read_id(arguments.get(key), key)
-        rejects.keep(connection, job_id, payload, str(error), owner["tenant"] or "default", owner["user_id"])
-        return intake.Receipt(accepted=False)
+        rejects.keep(connection, job_id, _masked(payload) if masking else payload, str(error), tenant, user_id)
+        receipt = intake.Receipt(accepted=False)
+    if erasure.since(connection, tenant, user_id, sent_at):  # asked last, under the user's lock
+        raise Erased
+    return receipt
 
 
 def readmit(connection: Connection, job_id: str, payload: str, assumed: Mapping[str, Published]) -> intake.Receipt:
-    if receipt := admit(connection, job_id, payload, assumed):
+    if receipt := admit(connection, job_id, payload, assumed, masking=False):  # it was masked when it was kept
         rejects.remove(connection, job_id)
     return receipt
 
 
+def sender(payload: str) -> tuple[str, str | None, float | None]:
+    """A job's tenant, user and time, as far as they can be read."""
+    tenant, user_id, sent_at = "default", None, None
+    with suppress(InvalidInput):
+        job = _job(payload)
+        sent_at = job["et"] / 1000 if isinstance(job.get("et"), int | float) else None
+        tenant = read_id(job["k"].get("tenant") or tenant, "tenant")
+        user_id = read_id(job["k"].get("user_id"), "user_id")
+    return tenant, user_id, sent_at
+
+
+def _masked(payload: str) -> str:
+    try:
+        job = _job(payload)
+        said = {key: mask_data(value) for key, value in job["k"].items() if not key.endswith("_id")}
+        return json.dumps(job | {"k": job["k"] | said, "a": mask_data(job.get("a"))})
+    except (InvalidInput, RecursionError):
+        return mask(payload)
+
+
 def _job(payload: str) -> dict[str, Any]:
     if not payload:
-        raise InvalidInput("the job expired in Redis before a worker took it; enqueue it without an expiry")
+        raise InvalidInput(
+            "the job's key expired before a worker took it, or holds no string; SET it without an expiry"
+        )
     try:
         job = json.loads(payload)
     except (ValueError, RecursionError):

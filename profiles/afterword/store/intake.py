@@ -9,23 +9,38 @@ from uuid import uuid4
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from afterword import tokens
+from afterword.history import SHORTENED
 from afterword.messages import Message
 from afterword.resend import Mark, recognise
 from afterword.spec import Published
 from afterword.store import owners, schedule, specs
-from afterword.store.tables import AnyRow, messages, sessions, work
+from afterword.store.tables import LIVE, AnyRow, messages, sessions
 from afterword.submission import Submission
 
-_STORED = select(*messages.c["seq", "fingerprint", "role", "message_id", "own_id", "specs"]).where(
+_STORED = select(*messages.c["seq", "fingerprint", "role", "message_id", "own_id", "specs", "forgotten"]).where(
     messages.c.session == bindparam("session")
 )
-_TAIL = _STORED.where(messages.c.role != "system").order_by(messages.c.seq.desc()).limit(bindparam("size"))
+_TURNS_BACK = (
+    select(messages.c.seq)
+    .where(messages.c.session == bindparam("session"), messages.c.role == "user")
+    .order_by(messages.c.seq.desc())
+    .limit(1)
+    .offset(bindparam("size"))
+)
+_TAIL = (
+    _STORED.where(messages.c.role != "system", messages.c.seq >= bindparam("first"))
+    .order_by(messages.c.seq.desc())
+    .limit(bindparam("size"))
+)
 _TURN = _STORED.where(messages.c.turn_id == bindparam("turn_id"), messages.c.role != "system")
 _ALIKE = _STORED.where(messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)))
-_NEW_MESSAGE, _NEW_WORK = insert(messages), insert(work)
+_ONE = _STORED.where(messages.c.seq == bindparam("seq"))
+_FORGOTTEN = _STORED.add_columns(messages.c.masked_fingerprint).where(messages.c.forgotten)
+_NEW_MESSAGE = insert(messages)
 _AMEND = update(messages).where(messages.c.session == bindparam("in_session"), messages.c.seq == bindparam("at_seq"))
 _COUNT = update(sessions).where(sessions.c.id == bindparam("session"))
 _CHUNK = 500
+_DISTINCTIVE = 12  # characters; a shorter message, such as "yes", may well be said again
 
 
 @dataclass(frozen=True)
@@ -50,12 +65,8 @@ def enqueue(
         return Receipt()
     user = owners.lock_or_create(connection, given.tenant, given.user_id)
     session = owners.session(connection, user.id, given.session_id)
-    key = user.secret.encode()
-    marks = [
-        Mark(blake2b(message.identity.encode(), key=key, digest_size=12).hexdigest(), message.role, message.id)
-        for message in given.messages
-    ]
-    twins = _twins(connection, session, marks, given.turn_id)
+    marks = [Mark(fingerprint(message, user.secret), message.role, message.id) for message in given.messages]
+    twins = _twins(connection, session, marks, given)
 
     rows: list[dict[str, Any]] = []
     ids: list[str] = []
@@ -68,7 +79,7 @@ def enqueue(
             ids.append(row["message_id"])
         elif twin := twins[index]:
             ids.append(twin.message_id)
-            if not (names := [name for name in given.specs if name not in twin.specs]):
+            if twin.forgotten or not (names := [name for name in given.specs if name not in twin.specs]):
                 continue
             # Stored for another spec, which may have deleted the text since.
             seq, size = twin.seq, tokens.count(message.text)
@@ -84,36 +95,60 @@ def enqueue(
         connection.execute(_COUNT, {"session": session.id, "last_seq": rows[-1]["seq"]})
     due = []
     for spec in targets:
-        where = {"owner": user.id, "session": session.id, "spec": spec.name}
-        if added := list(todo[spec.name].items()):
-            common = where | {"queued_at": user.now, "done_chars": 0, "reported": False, "trace": trace}
-            connection.execute(_NEW_WORK, [common | {"seq": seq, "weight": weight} for seq, weight in added])
+        where = {"owner": user.id, "session": session.id, "spec": spec.name, "generation": LIVE}
+        added = list(todo[spec.name].items())
+        schedule.create(connection, where, added, user.now, trace=trace)
         flags = {"final": given.final, "bulk": given.bulk}
         due.append(schedule.add(connection, where, spec, added, user.now, tenant=given.tenant, **flags))
     due_in = min((max(at - user.now, 0) for at in due if at is not None), default=None)
     return Receipt(len(rows), len(twins), tuple(ids), due_in)
 
 
+def fingerprint(message: Message, secret: str) -> str:
+    return blake2b(message.identity.encode(), key=secret.encode(), digest_size=12).hexdigest()
+
+
 def _twins(
+    connection: Connection, session: AnyRow, marks: Sequence[Mark], given: Submission
+) -> dict[int, AnyRow | None]:
+    forgotten = connection.execute(_FORGOTTEN, {"session": session.id}).all() if session.has_forgotten else []
+    gone = {mark: row for row in forgotten for mark in (row.fingerprint, row.masked_fingerprint)}
+    marks = [mark._replace(fingerprint=gone[mark[0]].fingerprint) if mark[0] in gone else mark for mark in marks]
+    for index, message in enumerate(given.messages):
+        if cut := SHORTENED.search(message.text):
+            whole = connection.execute(_ONE, {"session": session.id, "seq": int(cut[1])}).first()
+            marks[index] = marks[index]._replace(fingerprint=whole.fingerprint) if whole else marks[index]
+    twins = _resent(connection, session, marks, given.turn_id)
+    # In doubt a message is kept, except where that would bring back what was forgotten.
+    for index, (mark, message) in enumerate(zip(marks, given.messages, strict=True)):
+        if mark.fingerprint in gone and len(message.text) >= _DISTINCTIVE:
+            twins.setdefault(index, gone[mark.fingerprint])
+    return twins
+
+
+def _resent(
     connection: Connection, session: AnyRow, marks: Sequence[Mark], turn_id: str | None
 ) -> dict[int, AnyRow | None]:
     tail: Sequence[AnyRow] = []
     turn: Sequence[AnyRow] = []
     anywhere: list[AnyRow] = []
-    # A resent history may leave out tool traffic, so it can span many more stored messages than it has.
-    size = len(marks) * 8 + 64 if sum(mark.role == "user" for mark in marks) > 1 else len(marks) + 1
+    users, first = sum(mark.role == "user" for mark in marks), None
     if session.last_seq:
         where = {"session": session.id}
-        tail = connection.execute(_TAIL, where | {"size": size}).all()[::-1]
+        if users > 1:  # a resent history may leave out tool traffic, so it is measured in turns
+            first = connection.scalar(_TURNS_BACK, where | {"size": users * 2 + 8})
+        reach = {"size": 2**31 - 1 if users > 1 else len(marks) + 1, "first": first or 0}
+        tail = connection.execute(_TAIL, where | reach).all()[::-1]
         if turn_id is not None:
             turn = sorted(connection.execute(_TURN, where | {"turn_id": turn_id}), key=lambda row: row.seq)
         wanted = list({mark.fingerprint for mark in marks if mark.id or mark.role == "system"})
         for start in range(0, len(wanted), _CHUNK):
             anywhere += connection.execute(_ALIKE, where | {"fingerprints": wanted[start : start + _CHUNK]})
+    present = {mark.fingerprint for mark in marks}  # a history that was loaded from here lacks what was forgotten
     known = recognise(
         marks,
-        tail=_marks(tail),
-        whole=len(tail) < size,
+        tail=_marks([row for row in tail if not row.forgotten or row.fingerprint in present]),
+        whole=first is None,
         anywhere=_marks(anywhere),
         turn=None if turn_id is None else _marks(turn),
     )
@@ -132,6 +167,7 @@ def _row(message: Message, given: Submission, now: float) -> dict[str, Any]:
         "message_id": message.id or f"msg_{uuid4().hex[:20]}",
         "own_id": message.id is not None,
         "turn_id": given.turn_id,
+        "forgotten": False,
         "role": message.role,
         "body": message.body,
         "tokens": tokens.count(message.text),

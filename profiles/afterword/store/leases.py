@@ -44,7 +44,7 @@ def _first(bulk: bool, tenants: ColumnElement[bool]) -> Any:
 
 
 # Live work before bulk work, and within each the next tenant in turn. COALESCE stops at its first hit, and each of its
-# arms walks an index in order, so a claim costs the same however long the queue is.
+# arms walks an index in order, passing only the entries that are not due or whose user is held.
 _after = bindparam("after", type_=queue.c.tenant.type)
 _NEXT = select(
     func.coalesce(

@@ -1,8 +1,10 @@
 """Setting up and upgrading the tables. Alembic is imported only when there is something to do."""
 
 import threading
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, column, inspect, select, table
 
@@ -14,6 +16,19 @@ _LOCK_ID = 0x4166746572776F72
 _alembic = threading.Lock()  # its context is a global
 
 
+@contextmanager
+def patiently(connection: Connection) -> Iterator[None]:
+    """For statements that may rightly take long: it lifts the limit that `postgresql` puts on a silent server."""
+    driver: Any = connection.connection.driver_connection
+    if (before := getattr(driver, "patience", None)) is not None:
+        driver.patience = None
+    try:
+        yield
+    finally:
+        if before is not None:
+            driver.patience = before
+
+
 def ensure(connection: Connection, schema: str | None, *, upgrade: bool) -> bool:
     if _is_current(connection, schema, upgrade):
         return False
@@ -21,9 +36,7 @@ def ensure(connection: Connection, schema: str | None, *, upgrade: bool) -> bool
     from alembic.config import Config
 
     postgresql = connection.dialect.name == "postgresql"
-    if postgresql:
-        from afterword.store.postgresql import patiently
-    with _alembic, patiently(connection) if postgresql else nullcontext():
+    with _alembic, patiently(connection):
         connection.exec_driver_sql("BEGIN" if postgresql else "BEGIN IMMEDIATE")
         if postgresql:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_ID})")

@@ -5,20 +5,23 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, insert, select
+from sqlalchemy import Connection, Table, bindparam, insert, select, update
 
 from afterword.store.tables import AnyRow, Now, sessions, users
 
 IS_NAMED = (users.c.tenant == bindparam("tenant")) & (users.c.user_id == bindparam("user_id"))
 
-_USER = select(users.c.id, users.c.secret, users.c.lease_token, Now().label("now"))
+_USER = select(users.c.id, users.c.secret, users.c.lease_token, users.c.version, Now().label("now"))
 _FIND, _LOCKED = _USER.where(IS_NAMED), _USER.with_for_update()
 _BY_NAME = _LOCKED.where(IS_NAMED)
 _BY_ID = _LOCKED.where(users.c.id == bindparam("owner"))
-_SESSION = select(sessions.c.id, sessions.c.last_seq).where(
+_SESSION = select(*sessions.c["id", "last_seq", "has_forgotten"]).where(
     sessions.c.owner == bindparam("owner"), sessions.c.session_id == bindparam("session_id")
 )
-_NEW_SESSION = insert(sessions).returning(sessions.c.id, sessions.c.last_seq)
+_NEW_SESSION = insert(sessions).returning(*sessions.c["id", "last_seq", "has_forgotten"])
+_UNUSED = {"last_seq": 0, "has_forgotten": False}
+_OWN_ROW = update(users).where(users.c.id == bindparam("owner"))
+_NEXT_VERSION = _OWN_ROW.values(version=users.c.version + 1).returning(users.c.version)
 
 
 def upsert(dialect: str, table: Table) -> Any:
@@ -45,11 +48,20 @@ def lock_named(connection: Connection, tenant: str, user_id: str) -> AnyRow | No
 
 def lock_or_create(connection: Connection, tenant: str, user_id: str) -> AnyRow:
     while not (user := lock_named(connection, tenant, user_id)):
-        row = {"tenant": tenant, "user_id": user_id, "secret": secrets.token_hex(16), "lease_until": 0}
+        row = {"tenant": tenant, "user_id": user_id, "secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
         connection.execute(_new_user(connection.dialect.name), row)
     return user
 
 
+def next_version(connection: Connection, owner: int) -> int:
+    return int(connection.execute(_NEXT_VERSION, {"owner": owner}).scalar_one())
+
+
+def void_lease(connection: Connection, owner: int) -> None:
+    """A call in flight has seen what is about to go, so it must not commit."""
+    connection.execute(_OWN_ROW, {"owner": owner, "lease_token": None, "lease_until": 0})
+
+
 def session(connection: Connection, owner: int, session_id: str) -> AnyRow:
     name = {"owner": owner, "session_id": session_id}
-    return connection.execute(_SESSION, name).first() or connection.execute(_NEW_SESSION, name | {"last_seq": 0}).one()
+    return connection.execute(_SESSION, name).first() or connection.execute(_NEW_SESSION, name | _UNUSED).one()

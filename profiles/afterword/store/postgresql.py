@@ -1,11 +1,9 @@
 """The engine for PostgreSQL: safe behind PgBouncer's transaction pooling, and never waiting without end."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event
 
 
 class _Impatient(psycopg.Connection[Any]):
@@ -38,14 +36,3 @@ def create(url: URL, schema: str | None, timeout: float, options: dict[str, Any]
         return connection
 
     return engine
-
-
-@contextmanager
-def patiently(connection: Connection) -> Iterator[None]:
-    """For statements that may rightly take long."""
-    driver: Any = connection.connection.driver_connection
-    before, driver.patience = driver.patience, None
-    try:
-        yield
-    finally:
-        driver.patience = before

@@ -11,8 +11,7 @@ from afterword import history
 from afterword.context import Material, SessionSummary, Undigested
 from afterword.history import Said
 from afterword.messages import local_time
-from afterword.profile.fold import nest
-from afterword.spec import Published, from_text
+from afterword.spec import DAY, Published, from_text
 from afterword.store import owners, profiles, specs
 from afterword.store import tables as t
 from afterword.store.tables import AnyRow
@@ -21,16 +20,18 @@ RECENT_SESSIONS = 3
 MAX_UNDIGESTED = 100
 
 _spec = bindparam("spec", type_=t.specs.c.name.type)
+_UNDONE = (t.work.c.spec == _spec) & (t.work.c.generation == t.LIVE)
 _WHO = (
     select(
         select(t.specs.c.published).where(t.specs.c.name == _spec).scalar_subquery().label("published"),
+        t.Now().label("now"),
         t.users.c.id.label("owner"),
         t.sessions.c.id.label("session"),
         select(func.sum(t.queue.c.messages))
-        .where(t.queue.c.owner == t.users.c.id, t.queue.c.spec == _spec)
+        .where(t.queue.c.owner == t.users.c.id, t.queue.c.spec == _spec, t.queue.c.generation == t.LIVE)
         .scalar_subquery()
         .label("pending"),
-        select(t.work.c.seq).where(t.work.c.owner == t.users.c.id, t.work.c.spec == _spec).exists().label("behind"),
+        select(t.work.c.seq).where(t.work.c.owner == t.users.c.id, _UNDONE).exists().label("behind"),
     )
     .select_from(select(literal(1)).subquery())
     .outerjoin(t.users, owners.IS_NAMED)
@@ -39,17 +40,18 @@ _WHO = (
 _UNDIGESTED = (
     select(*t.messages.c["id", "body", "at", "utc_offset", "session", "seq"])
     .join_from(t.work, t.messages, and_(t.messages.c.session == t.work.c.session, t.messages.c.seq == t.work.c.seq))
-    .where(t.work.c.owner == bindparam("owner"), t.work.c.spec == _spec, t.messages.c.role == "user")
+    .where(t.work.c.owner == bindparam("owner"), _UNDONE, t.messages.c.role == "user")
     .order_by(t.work.c.queued_at.desc(), t.work.c.seq.desc())
     .limit(MAX_UNDIGESTED)
 )
-_PROFILE = select(*t.profiles.c["profile", "spec_version", "holds_until", "trace"], t.Now().label("now")).where(
+_PROFILE = select(*t.profiles.c["profile", "dated", "spec_version", "holds_until", "trace"]).where(
     t.profiles.c.owner == bindparam("owner"), t.profiles.c.spec == _spec, t.profiles.c.generation == t.LIVE
 )
 _SUMMARIES = (
     select(*t.summaries.c["session", "summary", "through_seq", "at", "trace"], t.sessions.c.session_id)
     .join(t.sessions, t.sessions.c.id == t.summaries.c.session)
     .where(t.summaries.c.spec == _spec, t.summaries.c.generation == t.LIVE, t.summaries.c.summary.is_not(None))
+    .where(t.summaries.c.at > bindparam("since"))
 )
 _OWN_SUMMARY = _SUMMARIES.where(t.summaries.c.session == bindparam("session"))
 _LATEST_SUMMARIES = (
@@ -69,7 +71,7 @@ _SAID = (
 )
 _SAID_UNDIGESTED = _SAID.where(
     select(t.work.c.seq)
-    .where(t.work.c.session == t.messages.c.session, t.work.c.spec == _spec, t.work.c.seq == t.messages.c.seq)
+    .where(t.work.c.session == t.messages.c.session, _UNDONE, t.work.c.seq == t.messages.c.seq)
     .exists()
 )
 
@@ -91,6 +93,7 @@ class Request:
 class Recalled:
     spec: Published
     is_published: bool
+    profile: dict[str, Any] = field(default_factory=dict)
     material: Material = field(default_factory=Material)
     pending: int = 0
     traces: tuple[str | None, ...] = ()
@@ -103,6 +106,7 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
     if who.owner is None:
         return Recalled(spec, bool(who.published))
     key = {"owner": who.owner, "session": who.session, "spec": spec.name}
+    key["since"] = who.now - (spec.ttl_days or 1e9) * DAY
 
     waiting = connection.execute(_UNDIGESTED, key).all() if who.behind else []
     undigested = [
@@ -113,12 +117,12 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
     ]
     said = _said(connection, _SAID_UNDIGESTED, key, request, 0) if who.behind and not spec.history else []
 
-    profile = {}
+    profile, dated = {}, None
     if cached := connection.execute(_PROFILE, key).first() if spec.profile else None:
-        profile = cached.profile
-        if cached.spec_version != spec.version or (cached.holds_until or math.inf) <= cached.now:
-            state = profiles.current(connection, who.owner, spec, cached.now)
-            profile = nest(spec.schema.visible(state.values, state.fields))
+        profile, dated = cached.profile, cached.dated
+        if cached.spec_version != spec.version or (cached.holds_until or math.inf) <= who.now:
+            stored = profiles.Profile(who.owner, spec)
+            profile, dated, *_ = stored.reading(profiles.current(connection, stored, who.now), who.now)
 
     latest = connection.execute(_LATEST_SUMMARIES, key).all() if spec.summary else []
     own = next((row for row in latest if row.session == who.session), None)
@@ -129,9 +133,9 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
 
     if spec.history:
         said = _said(connection, _SAID, key, request, own.through_seq if own and request.after_summary else 0)
-    material = Material(profile, own.summary if own else None, recent, undigested, said)
+    material = Material(dated or profile, own.summary if own else None, recent, undigested, said)
     traces = tuple(row.trace for row in (cached, own, *others) if row)
-    return Recalled(spec, bool(who.published), material, int(who.pending or 0), traces)
+    return Recalled(spec, bool(who.published), profile, material, int(who.pending or 0), traces)
 
 
 def _said(connection: Connection, query: Any, key: dict[str, Any], request: Request, after: int) -> list[Said]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, func, insert, select, update
 
 from afterword.spec import Published
 from afterword.store.tables import AnyRow, queue, work
@@ -12,9 +12,11 @@ from afterword.store.tables import AnyRow, queue, work
 WEIGHT_LIMITS = {"assistant": 300, "tool": 60, "system": 60}
 LINE_OVERHEAD = 3
 
-IS_PENDING = (work.c.session == bindparam("session")) & (work.c.spec == bindparam("spec")) & work.c.error.is_(None)
+KEY = ("owner", "session", "spec", "generation")  # of an entry in the queue
+IS_PENDING = and_(*(work.c[name] == bindparam(name) for name in KEY[1:]), work.c.error.is_(None))
 
-_ENTRY = select(queue).where(*(queue.c[key] == bindparam(key) for key in ("owner", "session", "spec")))
+_ENTRY = select(queue).where(*(queue.c[name] == bindparam(name) for name in KEY))
+_NEW_WORK = insert(work)
 _FIRST = select(work.c.seq, work.c.queued_at).where(IS_PENDING).order_by(work.c.seq).limit(1)
 _NEW = insert(queue)
 _UPDATE = update(queue).where(queue.c.id == bindparam("entry"))
@@ -24,6 +26,36 @@ _UNTRIED = {"retry_at": 0, "attempts": 0, "strikes": 0, "error": None}
 
 def weight(role: str, tokens: int, calls: int = 0) -> int:
     return min(tokens, WEIGHT_LIMITS.get(role, tokens)) + LINE_OVERHEAD + 8 * min(calls, 5)
+
+
+def key_of(row: AnyRow) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in KEY}
+
+
+def create(
+    connection: Connection, key: dict[str, Any], added: Sequence[tuple[int, int]], now: float, **more: Any
+) -> None:
+    """Work rows, given as (seq, weight). `add` or `recount` must follow."""
+    common = key | {"queued_at": now, "done_chars": 0, "reported": False, "summary_only": False} | more
+    if added:
+        connection.execute(_NEW_WORK, [common | {"seq": seq, "weight": weight} for seq, weight in added])
+
+
+def recount(connection: Connection, key: dict[str, Any], now: float, *, tenant: str, bulk: bool) -> None:
+    """Make an entry anew from its work rows, due at once."""
+    if found := connection.execute(_ENTRY, key).first():
+        connection.execute(_DELETE, {"entry": found.id})
+    totals = select(
+        func.count().label("messages"),
+        func.sum(work.c.weight).label("weight"),
+        func.min(work.c.seq).label("first_seq"),
+        func.max(work.c.seq).label("last_seq"),
+        func.min(work.c.queued_at).label("first_at"),
+    )
+    entry = dict(connection.execute(totals.where(IS_PENDING), key).mappings().one())
+    if entry["messages"]:
+        entry |= {"due_seq": entry["last_seq"], "last_at": now, "due_at": now}
+        connection.execute(_NEW, key | entry | _UNTRIED | {"tenant": tenant, "bulk": found.bulk if found else bulk})
 
 
 def add(
@@ -37,7 +69,7 @@ def add(
     final: bool,
     bulk: bool,
 ) -> float | None:
-    """Count new work rows, given as (seq, weight), for the owner, session and spec in `key`. Returns the due time."""
+    """Count new work rows, given as (seq, weight), for the entry that `key` names. Returns the due time."""
     found = connection.execute(_ENTRY, key).first()
     if not found and not added:
         return None
@@ -62,7 +94,7 @@ def add(
 
 def advance(connection: Connection, claimed: AnyRow, spec: Published, messages: int, weight: int, now: float) -> None:
     """Take finished or set-aside work off the totals of the entry that was `claimed`."""
-    key = {"owner": claimed.owner, "session": claimed.session, "spec": claimed.spec}
+    key = key_of(claimed)
     if not (first := connection.execute(_FIRST, key).first()):
         connection.execute(_DELETE, {"entry": claimed.id})
         return

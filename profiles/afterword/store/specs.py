@@ -1,11 +1,12 @@
 """Specs as workers publish them."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sqlalchemy import Connection, case, select, update
 
 from afterword.errors import ConfigError, choices
-from afterword.spec import Published, from_text
+from afterword.spec import DAY, Published, from_text
 from afterword.store.owners import upsert
 from afterword.store.tables import Now, queue, specs
 
@@ -27,14 +28,22 @@ def resolve(connection: Connection, names: Iterable[str], assumed: Mapping[str, 
     return [known[name] for name in names]
 
 
-def publish(connection: Connection, served: Iterable[Published]) -> None:
+def pricing(connection: Connection, name: str) -> dict[str, Any]:
+    return connection.scalar(select(specs.c.pricing).where(specs.c.name == name)) or {}
+
+
+def set_pricing(connection: Connection, name: str, known: dict[str, Any]) -> None:
+    connection.execute(update(specs).where(specs.c.name == name).values(pricing=known))
+
+
+def publish(connection: Connection, served: Iterable[Published], *, only_new: bool = False) -> None:
     before = published(connection)
     for spec in sorted(served, key=lambda spec: spec.name):
-        if before.get(spec.name) == spec:
+        if before.get(spec.name) == spec or (only_new and spec.name in before):
             continue
-        text = spec.to_text()
-        statement = upsert(connection.dialect.name, specs).values(name=spec.name, published=text)
-        connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"published": text}))
+        row = {"published": spec.to_text(), "ttl_seconds": spec.ttl_days and spec.ttl_days * DAY}
+        statement = upsert(connection.dialect.name, specs).values(name=spec.name, **row)
+        connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=row))
         # Work that was queued under other timings, or before any were known, waits no longer than these say.
         quiet, longest = queue.c.last_at + spec.quiet_seconds, queue.c.first_at + spec.max_wait_seconds
         due = case((queue.c.weight >= spec.batch_tokens, Now()), (quiet < longest, quiet), else_=longest)

@@ -1,15 +1,15 @@
 """Tokens and cost: what was used, and the limits that hold across all workers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from afterword.spec import DAY
 from afterword.store.owners import upsert
 from afterword.store.tables import Now, calls, usage
 
-DAY = 86400
 _MINUTE = 62  # a call reaches the provider a little after its place was reserved
 _LOCK_ID = 0x4166746572776F73
 _TOTALS = ("calls", "input_tokens", "output_tokens", "cost")
@@ -31,7 +31,7 @@ _SPENT = select(
     select(func.coalesce(func.sum(calls.c.cost), 0)).where(calls.c.held_until > _now).scalar_subquery(),
 )
 _RESERVE = insert(calls).returning(calls.c.id)
-_SETTLE = update(calls).where(calls.c.id == bindparam("reservation")).values(cost=0, held_until=0)
+_SETTLE = update(calls).where(calls.c.id == bindparam("reservation"))
 
 
 class Limits(NamedTuple):
@@ -86,12 +86,19 @@ def _add(dialect: str) -> Any:
     return new.on_conflict_do_update(index_elements=list(usage.primary_key), set_=sums)
 
 
-def record(connection: Connection, spends: Iterable[Spend], tenant: str, spec: str, worker: str, now: float) -> None:
+def settle(connection: Connection, spends: Iterable[Spend], *, recorded: bool = False) -> None:
+    """Shrink reservations to what was used. A cost stays held until it is `recorded` as usage."""
+    for spend in (spend for spend in spends if spend.reservation is not None):
+        used = {"tokens": spend.input_tokens + spend.output_tokens} | (
+            {"cost": 0, "held_until": 0} if recorded else {"cost": spend.cost}
+        )
+        connection.execute(_SETTLE, used | {"reservation": spend.reservation})
+
+
+def record(connection: Connection, spends: Sequence[Spend], tenant: str, spec: str, worker: str, now: float) -> None:
+    settle(connection, spends, recorded=True)
     for spend in sorted(spends, key=lambda spend: spend.model):
-        tokens = spend.input_tokens + spend.output_tokens
-        if spend.reservation is not None:
-            connection.execute(_SETTLE, {"reservation": spend.reservation, "tokens": tokens})
-        if tokens:
+        if spend.input_tokens:
             key = {"day": int(now // DAY), "tenant": tenant, "spec": spec, "model": spend.model, "worker": worker}
             totals = dict(zip(_TOTALS, (1, spend.input_tokens, spend.output_tokens, spend.cost), strict=True))
             connection.execute(_add(connection.dialect.name), key | totals)

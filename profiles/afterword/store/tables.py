@@ -1,4 +1,7 @@
-"""The tables. `owner` is a row of `users`, and so stands for a tenant and a user. Times are epoch seconds."""
+"""The tables. `owner` is a row of `users`, and so stands for a tenant and a user. Times are epoch seconds.
+
+Partial indexes are declared only in the migrations, since declaring one here would import every dialect.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-LIVE = 0  # the generation of derived rows that readers see
+LIVE, REBUILT = 0, 1  # the generation of derived rows that readers see, and the one that a rebuild is making
 
 AnyRow = Row[*tuple[Any, ...]]
 metadata = MetaData()
@@ -28,6 +31,20 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 @compiles(Now)
 def _sqlite_now(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+class HasItem(FunctionElement[bool]):
+    """Whether a JSON list of strings holds a string."""
+
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(HasItem)
+def _has_item(element: HasItem, compiler: Any, **options: Any) -> str:
+    items, item = (compiler.process(clause, **options) for clause in element.clauses)
+    each = "json_array_elements_text" if compiler.dialect.name == "postgresql" else "json_each"
+    return f"EXISTS (SELECT 1 FROM {each}({items}) WHERE value = {item})"
 
 
 def _table(name: str, *parts: Any) -> Table:
@@ -54,6 +71,7 @@ users = _table(
     _needed("tenant", Text),
     _needed("user_id", Text),
     _needed("secret", Text),  # keys the fingerprints of this user's messages
+    _needed("version", Integer),  # counts the writes to this user's profiles
     Column("lease_token", Text),
     _needed("lease_until", Double),
     Index("afterword_users_name", "tenant", "user_id", unique=True),
@@ -65,6 +83,7 @@ sessions = _table(
     _needed("owner", BigInteger),
     _needed("session_id", Text),
     _needed("last_seq", Integer),
+    _needed("has_forgotten", Boolean),
     Index("afterword_sessions_name", "owner", "session_id", unique=True),
 )
 
@@ -78,6 +97,8 @@ messages = _table(
     _needed("own_id", Boolean),  # whether the client gave message_id
     Column("turn_id", Text),
     _needed("fingerprint", Text),
+    _needed("forgotten", Boolean),  # wholly, or some of its words
+    Column("masked_fingerprint", Text),  # of what is left of it, which is what a client loads and may send again
     _needed("role", Text),
     Column("body", Json),  # NULL once the text is deleted; the fingerprint stays, so a resend is still recognised
     _needed("tokens", Integer),
@@ -91,14 +112,15 @@ messages = _table(
     Index("afterword_messages_turn", "session", "turn_id"),
 )
 
-# One row for each message that a spec has not digested. With an error it is set aside, and otherwise pending. The
-# partial index of those errors is only in the migration: naming it here would import every dialect.
+# One row for each message that a spec has not digested. With an error it is set aside, and otherwise pending.
 work = _table(
     "work",
     _key("session", BigInteger),
     _key("spec", Text),
+    _key("generation", Integer),
     _key("seq", Integer),
     _needed("owner", BigInteger),
+    _needed("summary_only", Boolean),  # digested before, and read again for a summary that was withheld
     _needed("weight", Integer),  # the tokens that it takes in a prompt
     _needed("queued_at", Double),
     _needed("done_chars", Integer),  # of a message too long for one call
@@ -116,6 +138,7 @@ queue = _table(
     _needed("owner", BigInteger),
     _needed("session", BigInteger),
     _needed("spec", Text),
+    _needed("generation", Integer),
     _needed("tenant", Text),
     _needed("bulk", Boolean),
     _needed("messages", Integer),
@@ -131,7 +154,7 @@ queue = _table(
     _needed("strikes", Integer),  # failures in a row that were not blamed on anything
     Column("max_weight", Integer),  # set while a failed batch is being split
     Column("error", Text),
-    Index("afterword_queue_session", "owner", "session", "spec", unique=True),
+    Index("afterword_queue_session", "owner", "session", "spec", "generation", unique=True),
     Index("afterword_queue_turn", "bulk", "tenant", "due_at"),
     Index("afterword_queue_due", "due_at"),
 )
@@ -151,7 +174,11 @@ changes = _table(
     Column("message_id", Text),
     Column("quote", Text),
     Column("basis", Text),
-    Column("expires_at", Double),
+    Column("author", Text),
+    Column("agent_id", Text),
+    Column("metadata", Json),
+    _needed("version", Integer),
+    _needed("superseded", Boolean),  # its message has been digested again by a rebuild that is under way
     Column("dropped", Text),  # the reason, for a proposal that was refused
     Column("model", Text),
     Column("prompt_version", Text),
@@ -166,12 +193,16 @@ profiles = _table(
     _key("spec", Text),
     _key("generation", Integer),
     _needed("profile", Json),
+    Column("dated", Json),  # the profile with dates beside its old values, if it has any
     _needed("state", Json),
     _needed("mode", Text),
     _needed("spec_version", Text),
-    Column("holds_until", Double),
+    Column("expires_at", Double),  # of its next value
+    Column("holds_until", Double),  # the next moment at which a value expires or becomes old
     _needed("updated_at", Double),
     Column("trace", Text),
+    Index("afterword_profiles_due", "spec", "holds_until"),
+    Index("afterword_profiles_version", "spec", "spec_version"),
 )
 
 summaries = _table(
@@ -189,7 +220,16 @@ summaries = _table(
     Index("afterword_summaries_latest", "owner", "spec", "generation", "at"),
 )
 
-specs = _table("specs", _key("name", Text), _needed("published", Text))
+specs = _table(
+    "specs",
+    _key("name", Text),
+    _needed("published", Text),
+    Column("ttl_seconds", Double),  # for the view of summaries
+    Column("pricing", Json),  # what a worker knows of a call's size and price, for estimates
+)
+
+# Who was erased and when, as a hash, so that a job from before then is discarded.
+erasures = _table("erasures", _key("hash", Text), _needed("at", Double))
 
 workers = _table(
     "workers",

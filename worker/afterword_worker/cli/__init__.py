@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from afterword.errors import AfterwordError, ConfigError, InvalidInput
+from afterword_worker.cli.control import forget, history, rollback, set_
+from afterword_worker.cli.data import erase, export, import_, rebuild
 from afterword_worker.cli.ingest import ingest
 from afterword_worker.cli.operate import migrate, retry, status, worker
 from afterword_worker.cli.output import printable
@@ -22,7 +24,22 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[ingest, show, worker, status, retry, migrate],
+    commands=[
+        ingest,
+        show,
+        worker,
+        status,
+        retry,
+        migrate,
+        history,
+        set_,
+        forget,
+        rollback,
+        rebuild,
+        erase,
+        export,
+        import_,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="afterword")

@@ -29,20 +29,24 @@ class Record:
     specs: list[str]
 
 
-def read_file(path: Path, defaults: dict[str, Any], name: str) -> list[Record]:
-    """`defaults` fill in what a record does not say. Without a session, a conversation is called `name`."""
+def read_file(path: Path, defaults: dict[str, Any]) -> list[Record]:
+    """`defaults` fill in what a record does not say."""
     items = list(_items(path))
     if items and all(isinstance(item, dict) and "messages" not in item for _, item in items):
         if not any("role" in item for _, item in items):
             raise InvalidInput(
                 f"{items[0][0]}: neither a message (no role) nor a record (no messages); expected {_SHAPES}"
             )
+        conversations: dict[str, tuple[str, dict[str, Any]]] = {}
         for place, item in items:  # one by one, so that a fault is reported with its own place
             _checked({"messages": item, "user_id": "-", "session_id": "-"}, place, single=True)
-        items = [(str(path), {"messages": [item for _, item in items]})]
+            whose = {key: item[key] for key in ("user_id", "session_id") if key in item}  # as in a table's export
+            first: tuple[str, dict[str, Any]] = (place if whose else str(path), whose | {"messages": []})
+            conversations.setdefault(json.dumps(whose, default=str), first)[1]["messages"].append(item)
+        items = list(conversations.values())
 
     records, seen = [], Counter[str]()
-    for number, (place, item) in enumerate(items, 1):
+    for place, item in items:
         item = {"messages": item} if isinstance(item, list) else item
         if not isinstance(item, dict) or not isinstance(item.get("messages"), list):
             raise InvalidInput(f"{place}: expected {_SHAPES}")
@@ -51,7 +55,12 @@ def read_file(path: Path, defaults: dict[str, Any], name: str) -> list[Record]:
         if arguments["user_id"] is None:
             raise InvalidInput(f"{place}: no user_id; say whose conversation this is with --user")
         if arguments["session_id"] is None:
-            arguments["session_id"] = name if len(items) == 1 else f"{name}-{number}"
+            # Named by how it opens: the same wherever the file lies and however it grows, and unlike a namesake's.
+            opening = json.dumps([arguments["user_id"], arguments["messages"][:2]], sort_keys=True, default=str)
+            seen[opening] += 1
+            arguments["session_id"] = (
+                f"{path.stem[:200]}-{sha256(f'{opening}{seen[opening]}'.encode()).hexdigest()[:6]}"
+            )
         given = _checked(arguments, place)
         # The same record gets the same turn id in every run, and a repeat within the file gets another.
         said = [given.user_id, given.session_id, *(message.identity for message in given.messages)]

@@ -1,7 +1,6 @@
 """`afterword ingest`."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ _SHOWN_USERS = 5
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option("--user", help="Whose conversation it is, where the file does not say.")
-@click.option("--session", help="The session, where the file does not say.  [default: the file's name]")
+@click.option("--session", help="The session, where the file does not say.  [default: named after the file]")
 @click.option("--spec", "specs", multiple=True, default=["default"], show_default=True, help="A spec; may be repeated.")
 @options.tenant
 @options.default_spec
@@ -48,13 +47,8 @@ def ingest(
     given here. Running it again adds nothing.
     """
     start_logging(logging.WARNING)
-    stems = Counter(path.stem for path in dict.fromkeys(files))
     defaults = {"user_id": user, "session_id": session, "spec": list(specs)}
-    records = [
-        record
-        for path in files
-        for record in read_file(path, defaults, str(path.with_suffix("")) if stems[path.stem] > 1 else path.stem)
-    ]
+    records = [record for path in files for record in read_file(path, defaults)]
     settings = load_settings(**default_spec)
     if dry_run:
         from afterword_worker.cli.preview import preview

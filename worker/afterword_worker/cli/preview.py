@@ -3,13 +3,14 @@
 import click
 
 from afterword.config import ModelSettings, Settings
-from afterword.store import batches, intake, leases
+from afterword.store import intake
 from afterword.store.database import Database
 from afterword.submission import read_submission
 from afterword.text import plural, to_json
 from afterword_worker.cli.files import Record
 from afterword_worker.cli.output import echo_json, printable
-from afterword_worker.plan import Plan
+from afterword_worker.offline import digest_due
+from afterword_worker.plan import Plan, Prompt
 
 _SHOWN_CALLS = 3
 
@@ -20,17 +21,10 @@ def preview(records: list[Record], settings: Settings, *, as_json: bool) -> None
     published = {name: plan.published for name, plan in plans.items()}
     database = Database(Settings(database_url="sqlite://"))
     for record in records:
-        database.write(intake.enqueue, read_submission(tenant="-", final=True, **record.arguments), published)
-
-    calls = []
-    while claim := database.write(leases.claim, list(plans), "", 3600):
-        plan, session_id = plans[claim.entry.spec], claim.entry.session_id
-        backlog = database.read(batches.read, claim, plan.published, plan.max_weight)
-        batch, prompt = plan.prepare(backlog, plan.max_weight, windows[plan.name])
-        outcome = plan.conclude(backlog, batch, None, session_id, "")
-        database.write(batches.commit, claim, plan.published, plan.schema, backlog, outcome, None)
-        if prompt:
-            calls.append((plan.name, session_id, prompt))
+        given = read_submission(tenant="-", final=True, **record.arguments)
+        database.write(intake.enqueue, given.masked() if settings.mask_secrets else given, published)
+    calls: list[tuple[str, str, Prompt]] = []
+    digest_due(database, plans, lambda plan, session_id, prompt: calls.append((plan.name, session_id, prompt)), windows)
 
     total = sum(prompt.tokens for *_, prompt in calls)
     if as_json:

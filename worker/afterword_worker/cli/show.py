@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from afterword import Memory
-from afterword.explanation import Explanation
+from afterword.store.explaining import Explanation, Value
 from afterword.text import plural, to_json
 from afterword_worker.cli import options
 from afterword_worker.cli.output import duration, echo_json, printable, table
 
 _LATEST_MESSAGES = 20
+_STYLES = ("cyan", "", "dim")
 
 
 @click.command()
@@ -20,13 +21,23 @@ _LATEST_MESSAGES = 20
 @options.spec
 @options.tenant
 @click.option("--dropped", is_flag=True, help="Also list what the model proposed and the checks refused.")
+@click.option("--stale", is_flag=True, help="Only the values that have not been confirmed for a long time.")
 @options.as_json
-def show(user: str, session: str | None, spec: str, tenant: str, dropped: bool, as_json: bool) -> None:
+def show(user: str, session: str | None, spec: str, tenant: str, dropped: bool, stale: bool, as_json: bool) -> None:
     """Print what is remembered of USER, each value beside the words it rests on."""
     with Memory(tenant=tenant, spec=spec) as memory:
         found = gather(memory, user, session, spec)
+    old = [value for value in found["values"] if value.stale]
     if as_json:
-        echo_json(found)
+        echo_json({"values": old} if stale else found)
+    elif stale and old:
+        table(
+            f"Old values of {user}",
+            [(value.field, _plain(value.value), _source(value)) for value in old],
+            styles=_STYLES,
+        )
+    elif stale:
+        click.echo("No value is old.")
     else:
         present(found, with_messages=session is not None, with_dropped=dropped)
 
@@ -52,17 +63,13 @@ def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped:
     explanation = Explanation(found["values"], found["dropped"])
     who = found["user_id"] + ("" if found["spec"] == "default" else f" (spec {found['spec']})")
     rows = [
-        (
-            field if index == 0 else "",
-            _plain(value.value),
-            f"“{value.quote}”" + " (inferred)" * (value.basis == "inferred"),
-        )
+        (field if index == 0 else "", _plain(value.value), _source(value))
         for field, values in groupby(explanation.values, lambda value: value.field)
         for index, value in enumerate(values)
     ]
     if rows:
         rows += [(field, "", "required, and not known yet") for field in found["missing"]]
-        table(f"Profile of {who}", rows, styles=("cyan", "", "dim"))
+        table(f"Profile of {who}", rows, styles=_STYLES)
     else:
         click.echo(f"\nNothing is in the profile of {printable(who)}.")
     if found["summary"]:
@@ -75,7 +82,7 @@ def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped:
         table(f"Messages{part}", said, styles=("cyan", ""))
     if with_dropped:
         refused = [(item.field, _plain(item.value), item.reason) for item in explanation.dropped]
-        table("Dropped proposals", refused, styles=("cyan", "", "dim"))
+        table("Dropped proposals", refused, styles=_STYLES)
 
     notes = []
     if explanation.dropped and not with_dropped:
@@ -88,6 +95,14 @@ def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped:
         notes.append(f"{plural(found['failed'], 'message')} set aside; see `afterword status`.")
     if notes:
         click.echo("\n" + printable("\n".join(notes)))
+
+
+def _source(value: Value) -> str:
+    notes = ["inferred"] * (value.basis == "inferred") + ["pinned"] * value.pinned
+    notes += [f"last said {value.confirmed_at:%Y-%m-%d}"] * value.stale
+    notes += [f"until {value.expires_at:%Y-%m-%d}"] if value.expires_at else []
+    origin = f"“{value.quote}”" if value.quote else f"set by {value.by}" if value.by else ""
+    return origin + (f" ({', '.join(notes)})" if notes else "")
 
 
 def _plain(value: Any) -> str:

@@ -9,15 +9,24 @@ down_revision = None
 
 def upgrade() -> None:
     _tables()
+    _partial_indexes()
     _views()
+
+
+def _partial_indexes() -> None:
+    op.execute("CREATE INDEX afterword_work_failed ON afterword_work (owner) WHERE error IS NOT NULL")
+    op.execute("CREATE INDEX afterword_messages_kept ON afterword_messages (at, id) WHERE body IS NOT NULL")
 
 
 def _views() -> None:
     postgresql = op.get_bind().dialect.name == "postgresql"
     time = "to_timestamp({})" if postgresql else "strftime('%Y-%m-%dT%H:%M:%SZ', {}, 'unixepoch')"
+    now = "date_part('epoch', statement_timestamp())" if postgresql else "(julianday('now') - 2440587.5) * 86400"
+    profile = "CAST(p.profile AS jsonb)" if postgresql else "p.profile"
     op.execute(f"""
         CREATE VIEW afterword_current_profiles AS
-        SELECT u.tenant, u.user_id, p.spec, {"CAST(p.profile AS jsonb)" if postgresql else "p.profile"} AS profile,
+        SELECT u.tenant, u.user_id, p.spec,
+               CASE WHEN p.expires_at IS NULL OR p.expires_at > {now} THEN {profile} END AS profile,
                {time.format("p.updated_at")} AS updated_at
         FROM afterword_profiles p JOIN afterword_users u ON u.id = p.owner
         WHERE p.generation = 0
@@ -28,7 +37,8 @@ def _views() -> None:
                {time.format("m.at")} AS last_message_at, {time.format("m.updated_at")} AS updated_at
         FROM afterword_summaries m
         JOIN afterword_sessions s ON s.id = m.session JOIN afterword_users u ON u.id = m.owner
-        WHERE m.generation = 0 AND m.summary IS NOT NULL
+        LEFT JOIN afterword_specs c ON c.name = m.spec
+        WHERE m.generation = 0 AND m.summary IS NOT NULL AND (c.ttl_seconds IS NULL OR m.at + c.ttl_seconds > {now})
     """)
 
 
@@ -60,7 +70,11 @@ def _tables() -> None:
         sa.Column("message_id", sa.Text()),
         sa.Column("quote", sa.Text()),
         sa.Column("basis", sa.Text()),
-        sa.Column("expires_at", sa.Double()),
+        sa.Column("author", sa.Text()),
+        sa.Column("agent_id", sa.Text()),
+        sa.Column("metadata", sa.JSON()),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("superseded", sa.Boolean(), nullable=False),
         sa.Column("dropped", sa.Text()),
         sa.Column("model", sa.Text()),
         sa.Column("prompt_version", sa.Text()),
@@ -69,6 +83,13 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("afterword_changes_owner", "afterword_changes", ["owner", "spec", "generation", "id"])
+    op.create_table(
+        "afterword_erasures",
+        sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+        sqlite_autoincrement=False,
+    )
     op.create_table(
         "afterword_messages",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
@@ -79,6 +100,8 @@ def _tables() -> None:
         sa.Column("own_id", sa.Boolean(), nullable=False),
         sa.Column("turn_id", sa.Text()),
         sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("forgotten", sa.Boolean(), nullable=False),
+        sa.Column("masked_fingerprint", sa.Text()),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("body", sa.JSON()),
         sa.Column("tokens", sa.Integer(), nullable=False),
@@ -99,21 +122,26 @@ def _tables() -> None:
         sa.Column("spec", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("generation", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("profile", sa.JSON(), nullable=False),
+        sa.Column("dated", sa.JSON()),
         sa.Column("state", sa.JSON(), nullable=False),
         sa.Column("mode", sa.Text(), nullable=False),
         sa.Column("spec_version", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
         sa.Column("holds_until", sa.Double()),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("trace", sa.Text()),
         sa.PrimaryKeyConstraint("owner", "spec", "generation"),
         sqlite_autoincrement=False,
     )
+    op.create_index("afterword_profiles_due", "afterword_profiles", ["spec", "holds_until"])
+    op.create_index("afterword_profiles_version", "afterword_profiles", ["spec", "spec_version"])
     op.create_table(
         "afterword_queue",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
         sa.Column("owner", sa.BigInteger(), nullable=False),
         sa.Column("session", sa.BigInteger(), nullable=False),
         sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("bulk", sa.Boolean(), nullable=False),
         sa.Column("messages", sa.Integer(), nullable=False),
@@ -133,7 +161,9 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("afterword_queue_due", "afterword_queue", ["due_at"])
-    op.create_index("afterword_queue_session", "afterword_queue", ["owner", "session", "spec"], unique=True)
+    op.create_index(
+        "afterword_queue_session", "afterword_queue", ["owner", "session", "spec", "generation"], unique=True
+    )
     op.create_index("afterword_queue_turn", "afterword_queue", ["bulk", "tenant", "due_at"])
     op.create_table(
         "afterword_rejects",
@@ -152,6 +182,7 @@ def _tables() -> None:
         sa.Column("owner", sa.BigInteger(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("last_seq", sa.Integer(), nullable=False),
+        sa.Column("has_forgotten", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
@@ -160,6 +191,8 @@ def _tables() -> None:
         "afterword_specs",
         sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("published", sa.Text(), nullable=False),
+        sa.Column("ttl_seconds", sa.Double()),
+        sa.Column("pricing", sa.JSON()),
         sa.PrimaryKeyConstraint("name"),
         sqlite_autoincrement=False,
     )
@@ -199,6 +232,7 @@ def _tables() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("secret", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("lease_token", sa.Text()),
         sa.Column("lease_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -209,8 +243,10 @@ def _tables() -> None:
         "afterword_work",
         sa.Column("session", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("spec", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("generation", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("owner", sa.BigInteger(), nullable=False),
+        sa.Column("summary_only", sa.Boolean(), nullable=False),
         sa.Column("weight", sa.Integer(), nullable=False),
         sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("done_chars", sa.Integer(), nullable=False),
@@ -218,15 +254,8 @@ def _tables() -> None:
         sa.Column("detail", sa.Text()),
         sa.Column("reported", sa.Boolean(), nullable=False),
         sa.Column("trace", sa.Text()),
-        sa.PrimaryKeyConstraint("session", "spec", "seq"),
+        sa.PrimaryKeyConstraint("session", "spec", "generation", "seq"),
         sqlite_autoincrement=False,
-    )
-    op.create_index(
-        "afterword_work_failed",
-        "afterword_work",
-        ["owner"],
-        sqlite_where=sa.text("error IS NOT NULL"),
-        postgresql_where=sa.text("error IS NOT NULL"),
     )
     op.create_index("afterword_work_owner", "afterword_work", ["owner", "spec", "queued_at"])
     op.create_table(

@@ -1,34 +1,29 @@
-"""The client that agents use."""
+"""`Memory`, and the methods that an agent calls on every turn."""
 
 import json
-import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from datetime import datetime
-from typing import Any, Generic, Self, TypedDict, Unpack, cast, overload
+from typing import Any, Generic, TypedDict, Unpack, cast, overload
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from afterword import explanation, flushing, tracing
+from afterword import tracing
+from afterword.client import flushing
+from afterword.client.base import in_an_outage
+from afterword.client.control import Control
+from afterword.client.operations import Operations
 from afterword.config import DEFAULT_SPEC, load_settings
 from afterword.context import Context, assemble
 from afterword.errors import InvalidInput, SchemaMismatch, StoreUnavailable
-from afterword.explanation import Explanation
 from afterword.messages import read_id
 from afterword.profile.schema import Schema
-from afterword.spec import Published, describe
-from afterword.store import backlog, door, intake, recall, rejects, specs
-from afterword.store.backlog import Scope
-from afterword.store.database import open_database
+from afterword.spec import Published
+from afterword.store import intake, recall
 from afterword.store.intake import Receipt
-from afterword.store.status import Status, status
 from afterword.submission import read_submission
-from afterword.wakeup import Wakeups
-
-log = logging.getLogger("afterword")
 
 P = TypeVar("P", default=dict[str, Any])
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -41,7 +36,7 @@ class Options(TypedDict, total=False):
     config: ConfigPath
 
 
-class Memory(Generic[P]):
+class Memory(Control, Operations, Generic[P]):
     """One for a process: it is thread-safe, and connects when it is first used. Settings left at None come from the
     environment and `afterword.toml`.
     """
@@ -80,20 +75,9 @@ class Memory(Generic[P]):
         config: ConfigPath = None,
     ) -> None:
         settings = load_settings(config, database_url=database_url, redis_url=redis_url)
-        self.tenant = read_id(tenant, "tenant")
-        self._spec, self._best_effort = read_id(spec, "spec"), best_effort
-        self._schema = None if schema is None else Schema.of(schema)
-        self._assumed = {name: describe(name, settings) for name in settings.specs}
-        self._database = open_database(settings)
-        self._wakeups = Wakeups(settings.redis_url, settings.queue_prefix) if settings.redis_url else None
-        self._is_view = False
+        self._set_up(settings, tenant, schema, spec, best_effort)
 
-    def for_tenant(self, tenant: str) -> Self:
-        """A view of another tenant on the same connections. Closing it closes nothing."""
-        view = copy(self)
-        view.tenant, view._is_view = read_id(tenant, "tenant"), True
-        return view
-
+    @in_an_outage(lambda: Receipt(accepted=False))
     def enqueue(
         self,
         messages: object,
@@ -122,12 +106,9 @@ class Memory(Generic[P]):
             final=final,
             bulk=bulk,
         )
-        try:
-            with tracing.span("enqueue", tenant=self.tenant, messages=len(submission.messages)) as span:
-                receipt = self._database.write(intake.enqueue, submission, self._assumed, span.reference)
-        except StoreUnavailable as error:
-            self._tolerate(error)
-            return Receipt(accepted=False)
+        with tracing.span("enqueue", tenant=self.tenant, messages=len(submission.messages)) as span:
+            submission = submission.masked() if self._settings.mask_secrets else submission
+            receipt = self._database.write(intake.enqueue, submission, self._assumed, span.reference)
         if receipt.due_in is not None:
             self._wake(receipt.due_in)
         return receipt
@@ -168,9 +149,10 @@ class Memory(Generic[P]):
             _check_match(self._schema, found.spec)
         material = found.material
         text, messages = assemble(material, found.spec.wording, max_tokens, last_turns)
-        profile, missing = self._typed(material.profile, self._schema or found.spec.schema)
+        profile, missing = self._typed(found.profile, self._schema or found.spec.schema)
         return Context(profile, material.summary, messages, found.pending, text, missing, material.recent)
 
+    @in_an_outage(bool)
     def flush(
         self,
         user_id: str | None = None,
@@ -180,63 +162,12 @@ class Memory(Generic[P]):
         timeout: float | None = 60,
     ) -> bool:
         """Make pending work due and wait for it: a user's, or without one the tenant's. 0 does not wait."""
-        try:
-            for pause in self._flushing(user_id, session_id, spec, timeout):
-                time.sleep(pause)
-        except StoreUnavailable as error:
-            self._tolerate(error)
-            return False
+        for pause in self._flushing(user_id, session_id, spec, timeout):
+            time.sleep(pause)
         return True
-
-    def explain(self, user_id: str, *, spec: str | None = None) -> Explanation:
-        """Each value of the profile with the words it rests on, and the latest proposals that were dropped."""
-        try:
-            published = self._published(spec or self._spec)
-            return self._database.read(explanation.explain, self.tenant, read_id(user_id, "user_id"), published)
-        except StoreUnavailable as error:
-            self._tolerate(error)
-            return Explanation()
-
-    def status(self, user_id: str | None = None, *, spec: str | None = None, all_tenants: bool = False) -> Status:
-        return self._database.read(status, self._scope(user_id, None, spec, all_tenants))
-
-    def retry(self, user_id: str | None = None, *, spec: str | None = None, all_tenants: bool = False) -> int:
-        """Make what was set aside pending again. Returns the number of messages."""
-        scope = self._scope(user_id, None, spec, all_tenants)
-        count = sum(
-            self._database.write(backlog.retry, failed, self._published(failed.spec))
-            for failed in self._database.read(backlog.failed_sessions, scope)
-        )
-        for job in self._database.read(rejects.listed, scope.tenant, scope.user_id) if spec is None else ():
-            count += self._database.write(door.readmit, job.job_id, job.payload, self._assumed).stored
-        self._wake(0)
-        return count
-
-    def close(self) -> None:
-        if not self._is_view:
-            self._database.close()
-            if self._wakeups:
-                self._wakeups.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _flushing(self, user: str | None, session: str | None, spec: str | None, wait: float | None) -> Iterator[float]:
         yield from flushing.steps(self._database, self._scope(user, session, spec), wait, self._wake)
-
-    def _scope(self, user_id: str | None, session_id: str | None, spec: str | None, all_tenants: bool = False) -> Scope:
-        return Scope(
-            None if all_tenants else self.tenant,
-            None if user_id is None else read_id(user_id, "user_id"),
-            None if session_id is None else read_id(session_id, "session_id"),
-            None if spec is None else [self._published(spec).name],
-        )
-
-    def _published(self, spec: str) -> Published:
-        return self._database.read(specs.resolve, [read_id(spec, "spec")], self._assumed)[0]
 
     def _typed(self, profile: dict[str, Any], schema: Schema) -> tuple[P, list[str]]:
         missing = schema.missing(profile)
@@ -249,15 +180,6 @@ class Memory(Generic[P]):
                 node = node[parent]
             node[name] = None
         return cast(P, profile), names
-
-    def _wake(self, delay: float) -> None:
-        if self._wakeups:
-            self._wakeups.send(delay)
-
-    def _tolerate(self, error: StoreUnavailable) -> None:
-        if not self._best_effort:
-            raise error
-        log.warning("going on without memory: %s", error)
 
 
 def _amount(value: int | None, name: str) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
-from afterword.client import Memory, ModelT, Options, P
+from afterword.client.memory import Memory, ModelT, Options, P
 from afterword.context import Context
 from afterword.errors import StoreUnavailable
 
@@ -75,6 +75,19 @@ class AsyncMemory(Generic[P]):
     enqueue = _awaited(Memory.enqueue)
     load = _awaited_with_profile(Memory.load)
     explain = _awaited(Memory.explain)
+    history = _awaited(Memory.history)
+    profile = _awaited(Memory.profile)
+    set = _awaited(Memory.set)
+    clear = _awaited(Memory.clear)
+    pin = _awaited(Memory.pin)
+    unpin = _awaited(Memory.unpin)
+    rollback = _awaited(Memory.rollback)
+    forget = _awaited(Memory.forget)
+    erase = _awaited(Memory.erase)
+    erase_tenant = _awaited(Memory.erase_tenant)
+    rebuild = _awaited(Memory.rebuild)
+    export = _awaited(Memory.export)
+    import_file = _awaited(Memory.import_file)
     status = _awaited(Memory.status)
     retry = _awaited(Memory.retry)
     close = _awaited(Memory.close)

@@ -1,0 +1,92 @@
+"""What all of the client's methods share: settings, connections, and the handling of outages."""
+
+import logging
+from collections.abc import Callable
+from copy import copy
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
+
+from pydantic import BaseModel
+
+from afterword.config import Settings
+from afterword.errors import StoreUnavailable
+from afterword.messages import read_id
+from afterword.profile.schema import Schema
+from afterword.spec import Published, describe
+from afterword.store import specs
+from afterword.store.backlog import Scope
+from afterword.store.database import open_database
+from afterword.wakeup import Wakeups
+
+log = logging.getLogger("afterword")
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def in_an_outage(fallback: Callable[[], object]) -> Callable[[F], F]:
+    """What a method returns when the database is away and the client was made with `best_effort`."""
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def call(self: "Base", /, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return method(self, *args, **kwargs)
+            except StoreUnavailable as error:
+                self._tolerate(error)
+                return fallback()
+
+        return cast(F, call)
+
+    return decorate
+
+
+class Base:
+    def _set_up(
+        self, settings: Settings, tenant: str, schema: type[BaseModel] | None, spec: str, best_effort: bool
+    ) -> None:
+        self.tenant = read_id(tenant, "tenant")
+        self._settings, self._spec, self._best_effort = settings, read_id(spec, "spec"), best_effort
+        self._schema = None if schema is None else Schema.of(schema)
+        self._assumed = {name: describe(name, settings) for name in settings.specs}
+        self._database = open_database(settings)
+        self._wakeups = Wakeups(settings.redis_url, settings.queue_prefix) if settings.redis_url else None
+        self._is_view = False
+
+    def for_tenant(self, tenant: str) -> Self:
+        """A view of another tenant on the same connections. Closing it closes nothing."""
+        view = copy(self)
+        view.tenant, view._is_view = read_id(tenant, "tenant"), True
+        return view
+
+    def close(self) -> None:
+        if not self._is_view:
+            self._database.close()
+            if self._wakeups:
+                self._wakeups.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _scope(self, user_id: str | None, session_id: str | None, spec: str | None, all_tenants: bool = False) -> Scope:
+        return Scope(
+            None if all_tenants else self.tenant,
+            None if user_id is None else read_id(user_id, "user_id"),
+            None if session_id is None else read_id(session_id, "session_id"),
+            None if spec is None else [self._published(spec).name],
+        )
+
+    def _published(self, spec: str | None) -> Published:
+        name = self._spec if spec is None else read_id(spec, "spec")
+        return self._database.read(specs.resolve, [name], self._assumed)[0]
+
+    def _wake(self, delay: float = 0) -> None:
+        if self._wakeups:
+            self._wakeups.send(delay)
+
+    def _tolerate(self, error: StoreUnavailable) -> None:
+        if not self._best_effort:
+            raise error
+        log.warning("going on without memory: %s", error)

@@ -1,0 +1,107 @@
+"""The commands that concern all that is stored of users: `rebuild`, `erase`, `export` and `import`."""
+
+import io
+import sys
+
+import click
+
+from afterword import Estimate, Memory
+from afterword.text import plural
+from afterword_worker.cli import options
+from afterword_worker.cli.output import echo_json, printable, table
+
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+@click.command()
+@click.argument("user", required=False)
+@click.option("--dry-run", is_flag=True, help="Only estimate.")
+@yes
+@options.spec
+@options.tenant
+@options.as_json
+def rebuild(user: str | None, dry_run: bool, yes: bool, spec: str, tenant: str, as_json: bool) -> None:
+    """Digest stored conversations again, USER's or the tenant's, after a change of schema, prompt or model."""
+    with Memory(tenant=tenant, spec=spec) as memory:
+        estimate = memory.rebuild(user, dry_run=True)
+        click.echo(_described(estimate), err=as_json)
+        if estimate.messages and not dry_run and _agreed("Start?", yes):
+            estimate = memory.rebuild(user)
+            click.echo("Queued for the workers. Each profile stays as it is until its new one is ready.", err=as_json)
+    if as_json:
+        echo_json(estimate)
+
+
+def _described(estimate: Estimate) -> str:
+    if not estimate.messages:
+        return "There are no digested messages to read again."
+    sizes = ", ".join(plural(getattr(estimate, f"{kind}s"), kind) for kind in ("user", "session", "message"))
+    cost = (
+        "at a price that is not known"
+        if estimate.cost is None
+        else f"for about ${estimate.cost:,.{2 + 2 * (estimate.cost < 1)}f}"
+    )
+    tokens = f"{estimate.input_tokens:,} tokens in and {estimate.output_tokens:,} out"
+    return printable(
+        f"{sizes}: about {plural(estimate.calls, 'call')} to {estimate.model or 'the model'}, {tokens}, {cost}."
+    )
+
+
+@click.command()
+@click.argument("user", required=False)
+@click.option("--whole-tenant", is_flag=True, help="Erase every user of the tenant, and its usage figures.")
+@click.option(
+    "--scrub/--no-scrub", default=True, help="Rewrite a SQLite file, so that no byte is left.  [default: scrub]"
+)
+@yes
+@options.tenant
+@options.as_json
+def erase(user: str | None, whole_tenant: bool, scrub: bool, yes: bool, tenant: str, as_json: bool) -> None:
+    """Remove USER from every table and from Redis, and print a receipt."""
+    if (user is None) != whole_tenant:
+        raise click.UsageError("give either a USER or --whole-tenant")
+    who = f"every user of the tenant {tenant!r}" if user is None else f"the user {user!r}"
+    # A script that names one user has said all that there is to ask.
+    _agreed(f"Erase {who} for good?", yes or (user is not None and not sys.stdin.isatty()))
+    with Memory(tenant=tenant) as memory:
+        counts = (memory.erase_tenant(scrub=scrub) if user is None else memory.erase(user, scrub=scrub)).counts
+    if as_json:
+        echo_json(counts)
+    elif counts:
+        table(f"Erased {who}", [(kind, f"{count:,}") for kind, count in counts.items()], styles=("cyan", ""))
+    else:
+        click.echo(printable(f"Nothing was stored of {who}."))
+
+
+@click.command()
+@click.argument("user", required=False)
+@click.option("--output", "-o", help="The file to write.  [default: standard output]")
+@click.option("--tenant", help="The tenant.  [default: all; with a USER, default]")
+def export(user: str | None, output: str | None, tenant: str | None) -> None:
+    """Write USER, a tenant or everything as JSON Lines."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with Memory(tenant="default" if tenant is None else tenant) as memory:
+        counts = memory.export(user, to=output or sys.stdout, all_tenants=tenant is None and user is None)
+    click.echo(f"Exported {_sizes(counts)}.", err=True)
+
+
+@click.command("import")
+@click.argument("file")
+@click.option("--tenant", help="Put the users into this tenant.  [default: each into their own]")
+@options.as_json
+def import_(file: str, tenant: str | None, as_json: bool) -> None:
+    """Add the users of an export: all of them or, at any fault, none."""
+    with Memory(tenant="default" if tenant is None else tenant) as memory:
+        counts = memory.import_file(file, all_tenants=tenant is None)
+    return echo_json(counts) if as_json else click.echo(f"Imported {_sizes(counts)}.")
+
+
+def _sizes(counts: dict[str, int]) -> str:
+    return ", ".join(plural(counts.get(kind, 0), kind) for kind in ("user", "session", "message", "change"))
+
+
+def _agreed(question: str, already: bool) -> bool:
+    if not already and not sys.stdin.isatty():
+        raise click.UsageError("there is no terminal to ask at; add --yes")
+    return already or click.confirm(printable(question), abort=True, err=True)

@@ -1,0 +1,28 @@
+"""The real batching, checks and commits, with something else in the model's place: for dry runs and users' tests."""
+
+from collections.abc import Callable, Mapping
+
+from afterword.store import batches, leases
+from afterword.store.database import Database
+from afterword_worker.plan import Plan, Prompt
+from afterword_worker.reply import Reply
+
+
+def digest_due(
+    database: Database,
+    plans: Mapping[str, Plan],
+    answer: Callable[[Plan, str, Prompt], Reply | None],
+    windows: Mapping[str, int] | None = None,
+) -> None:
+    """`answer` gets the plan, the session's id and the prompt."""
+    while claim := database.write(leases.claim, list(plans), "", 3600):
+        plan, session_id = plans[claim.entry.spec], claim.entry.session_id
+        try:
+            backlog = database.read(batches.read, claim, plan.published, plan.max_weight)
+            batch, prompt = plan.prepare(backlog, plan.max_weight, (windows or {}).get(plan.name, 10**9))
+            reply = answer(plan, session_id, prompt) if prompt else None
+            outcome = plan.conclude(backlog, batch, reply, session_id, "scripted")
+            database.write(batches.commit, claim, plan.published, plan.schema, backlog, outcome, None)
+        except BaseException:
+            database.write(leases.release, claim.lease)
+            raise

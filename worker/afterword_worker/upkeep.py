@@ -1,0 +1,50 @@
+"""Work that time brings, and no message: deleting old messages, and refreshing cached profiles."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from itertools import groupby
+
+from afterword.errors import StoreUnavailable
+from afterword.spec import DAY
+from afterword.store import retention
+from afterword.store.profiles import Profile
+from afterword_worker.plan import Plan
+from afterword_worker.services import Services
+
+log = logging.getLogger("afterword.worker")
+
+_EVERY = 5
+
+
+async def keep_up(services: Services, plans: list[Plan]) -> None:
+    days = min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)
+    next_deletion = 0.0
+    while True:
+        with suppress(StoreUnavailable):  # the heartbeat reports it
+            await refresh_profiles(services, plans)
+            if days and time.monotonic() >= next_deletion:
+                await delete_old_messages(services, plans)
+                next_deletion = time.monotonic() + min(days * DAY / 10, 3600)
+        await asyncio.sleep(_EVERY)
+
+
+async def refresh_profiles(services: Services, plans: list[Plan]) -> None:
+    """Readers of the client never need this. It keeps them fast, and the SQL view true."""
+    for plan in plans:
+        while outdated := await services.read(retention.outdated_profiles, plan.published):
+            for owner in set(outdated):
+                await services.write(retention.refresh, Profile(owner, plan.published, model=plan.schema))
+
+
+async def delete_old_messages(services: Services, plans: list[Plan]) -> None:
+    if not (days := min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)):
+        return
+    after, deleted = (-1e18, 0), 0
+    while page := await services.read(retention.old_messages, days * DAY, after):
+        after = page[-1].at, page[-1].id
+        for owner, rows in groupby(sorted(page, key=lambda row: row.owner), lambda row: row.owner):
+            deleted += await services.write(retention.delete_old, owner, [row.id for row in rows])
+    if deleted:
+        log.info("old messages deleted", extra={"messages": deleted})

@@ -25,7 +25,7 @@ from tests.support.processes import COMMAND, WorkerProcess
 from tests.support.provider import MODEL, Error, Provider, Raw, reply
 from tests.support.servers import Postgres, Redis, wait_for
 
-LEASE, FREEZE, CALL_TIMEOUT = 3, 7, 12
+LEASE, CALL_TIMEOUT = 3, 20
 FAULTS = ("kill", "freeze", "flush_redis", "restart_redis", "restart_postgres")
 
 
@@ -33,7 +33,7 @@ class Run:
     def __init__(self, stack, seed, workers, without):
         self.stack, self.without = stack, without
         self.random, self.dice = random.Random(seed), random.Random(seed + 1)
-        self.counts = Counter()
+        self.counts, self.word, self.hunting, self.lock = Counter(), None, False, threading.Lock()
         self.target, self.caught, self.frozen = None, threading.Event(), threading.Event()
         self.postgres = stack.enter_context(Postgres(durable=True))
         self.redis = stack.enter_context(Redis())
@@ -54,7 +54,13 @@ class Run:
         return self.stack.enter_context(WorkerProcess(command=command, config=self.config, number=number))
 
     def answer(self, call):
-        if call.headers["authorization"] == f"Bearer {self.target}" and not call.is_control:
+        with self.lock:
+            is_caught = (
+                self.hunting and bool(call.said) and "Summary so far" in call.user
+            )  # a first one has a key to guard it
+            self.hunting &= not is_caught
+        if is_caught:
+            self.target, self.word = int(call.headers["authorization"].split()[1]), json.dumps(call.said[0])
             self.caught.set()  # this worker is about to be hit, so it gets a good reply just too late
             self.frozen.wait(5)
         elif (roll := self.dice.random()) < 0.07:
@@ -84,21 +90,26 @@ class Run:
         """Wait until some worker has a call in flight, and strike then."""
         self.caught.clear()
         self.frozen.clear()
-        while not self.caught.is_set():
-            self.target = self.dice.randrange(len(self.workers))
-            self.caught.wait(2)
-        number, self.target = self.target, None
+        self.hunting = True
+        self.caught.wait()
+        number = self.target
         self.workers[number].send_signal(blow)
         self.frozen.set()
         return number
 
     def kill(self):
         number = self.hit_worker(signal.SIGKILL)
-        self.workers[number] = self.start_worker(number)
+        self.workers[number] = worker = self.start_worker(number)
+        wait_for(lambda: "serving" in worker.log, 180, "the new worker")
 
     def freeze(self):
         number = self.hit_worker(signal.SIGSTOP)
-        time.sleep(FREEZE)
+        time.sleep(LEASE + 1)
+        applied = "SELECT 1 FROM afterword_changes WHERE CAST(value AS TEXT) = :word"
+        with suppress(TimeoutError):  # thaw it when another worker has done its batch, and before its call times out
+            wait_for(
+                lambda: time.sleep(0.3) or sql(self.postgres.url(), applied, word=self.word), CALL_TIMEOUT - LEASE - 5
+            )
         self.workers[number].send_signal(signal.SIGCONT)
 
     def flush_redis(self):

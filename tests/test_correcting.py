@@ -167,7 +167,7 @@ def test_an_edit_made_during_a_call_survives_it(app):
     hold.open.set()
     app.memory.flush("ada")
 
-    assert app.memory.load("ada").profile == {"location": "Turin", "interests": ["golf", "chess"]}
+    assert app.memory.load("ada").profile == {"location": "Turin", "interests": ["chess"]}
 
 
 @pytest.mark.parametrize("said", ["That's wrong.", "Forget that", "I quit jogging last week."])

@@ -1,6 +1,7 @@
 """Forgetting messages, sessions and values, and erasing users."""
 
 import itertools
+import json
 from pathlib import Path
 
 import pytest
@@ -130,6 +131,64 @@ def test_forgetting_a_field_masks_quotes_and_numbers_only_where_they_were_taught
         "I have 2 cats. [forgotten].",
     ]
     assert app.memory.history("ada") == []
+
+
+def says(memory, text, session="s1", **profile):
+    memory.reply(profile)
+    memory.enqueue(turn(text), "ada", session)
+    memory.flush()
+
+
+def test_forgetting_spares_longer_values_and_everyday_words():
+    with ScriptedMemory() as memory:
+        says(memory, "I'm Will, from York, and I like running.", name="Will", location="York", interests=["running"])
+        says(memory, "I will run to New York, not York.", "s2", location="New York")
+
+        for field, value in {"name": "Will", "location": "York", "interests": "running"}.items():
+            memory.forget("ada", field, value)
+
+        assert memory.load("ada").profile == {"location": "New York"}
+        assert memory.load("ada", "s2").messages[0] == user("I will run to New York, not [forgotten].")
+
+
+def test_a_value_that_was_only_dropped_or_set_elsewhere_is_forgotten_too():
+    Path("specs.toml").write_text("[specs.other]")
+    with ScriptedMemory(config="specs.toml") as memory:
+        memory.set("ada", "location", "Rome", pin=True)
+        memory.set("ada", "location", "Tromsø", spec="other")
+        memory.enqueue(tool_use("c", json.dumps({"Tromsø": "go to\nTromsø"})), "ada", "s1")
+        says(memory, "I live in Tromsø.", location="Tromsø")
+
+        memory.forget("ada", "location", "Tromsø")
+
+        assert "Troms" not in everything_stored(memory.database_url)
+        assert memory.load("ada").profile == {"location": "Rome"}
+
+
+def test_what_is_forgotten_can_be_said_anew_but_not_resent():
+    with ScriptedMemory() as memory:
+        says(memory, "I am Ada and live in Oslo.", name="Ada", location="Oslo")
+        memory.forget("ada", "location")
+        loaded = memory.load("ada", "s1").messages
+        memory.forget("ada", "name")
+
+        assert memory.enqueue(loaded + turn("More."), "ada", "s1").stored == 2
+        assert memory.enqueue(turn("I am Ada and live in Oslo."), "ada", "s1").stored == 0
+        assert memory.enqueue(turn("I am Ada and live in Oslo."), "ada", "s1", turn_id="new").stored == 2
+        assert memory.enqueue(turn("I am Ada and live in Oslo.", "Again?"), "ada", "s1").stored == 2
+
+
+def test_a_deleted_message_is_not_restored_for_another_spec_after_forgetting():
+    Path("specs.toml").write_text("[specs.default]\nhistory = false\n[specs.other]")
+    with ScriptedMemory(config="specs.toml") as memory:
+        memory.reply({"location": "Oslo"})
+        memory.enqueue(said := user("I live in Oslo.", id="m1"), "ada", "s1")
+        memory.flush()
+        memory.forget("ada", "location")
+
+        memory.enqueue(said, "ada", "s1", spec=["default", "other"])
+
+        assert "Oslo" not in everything_stored(memory.database_url)
 
 
 def test_a_call_in_flight_cannot_bring_back_what_is_forgotten(app):

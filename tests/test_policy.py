@@ -43,6 +43,13 @@ KEY_BLOCK = "\n".join(
         ("DB_PASSWORD=", "letmein", "\n"),
         ("Mein Passwort lautet ", "geheim123", "."),
         ("My PIN is ", "4821", ""),
+        ("redis://:", "p4ss!w$rd", "@host"),
+        ("PGPASSWORD=", "MyPass123x", " psql"),
+        ("**Password:**  ", "Xk(9$mq2!", ""),
+        ("Server=x;Password=", "s3cr3tx9", ";Database=shop"),
+        ('SECRET_KEY = "', "django-insecure-a8#k2@!x9z$q1w(e3r4", '"'),
+        ("Change my password to ", "hunter2", "."),
+        ("我的密钥是", OPENAI, "。"),
     ],
 )
 def test_credentials_are_masked(before, secret, after):
@@ -70,11 +77,26 @@ def test_card_numbers_are_masked(number):
         "I forgot my password. My password is wrong, the password is not working, and my password is too short.",
         "Change my password to something else? The password is expired. The pin is loose.",
         "pip install scikit-learn-intelex task-runner-for-python-3 https://example.com:8080/a@b",
+        "I need to reset my password to continue. Send the password to John. The password is mandatory.",
+        "PWD=/home/ada\nconst { password: userPw } = req.body\npassword = hashedPw\npassword: ${{ secrets.X }}",
+        '{"forgot_password":  "Forgot your password?", "orderId": "4111111111111111"}',
+        "My order numbers are 4111111111111111 and 4012888888881881",
         "The file starts with -----BEGIN " + "PRIVATE KEY----- and I cannot load it.",
     ],
 )
 def test_ordinary_text_and_code_come_through_untouched(text):
     assert mask(text) == text
+
+
+def test_json_stays_json():
+    given = {"card": 4111111111111111, "dbPassword": 123456, "body": json.dumps({"note": f"x\n{OPENAI}"}), "n": 7}
+
+    assert json.loads(mask(json.dumps(given))) == {
+        "card": "[card number]",
+        "dbPassword": "[secret]",
+        "body": json.dumps({"note": "x\n[secret]"}),
+        "n": 7,
+    }
 
 
 def test_secrets_reach_neither_the_store_nor_the_model_by_any_door(redis_server, app):

@@ -74,6 +74,18 @@ def test_forgetting_during_a_rebuild_starts_it_again(app):
     assert app.memory.load("ada").profile == {"interests": ["golf"]}
 
 
+def test_a_rebuild_applies_a_new_policy_and_keeps_earlier_versions(app):
+    app.say("I'm in Oslo, with diabetes.", summary="Has diabetes.", profile={"location": "Oslo"})
+    version = app.memory.set("ada", "name", "Ada").version
+    app.provider.script = lambda call: reply("Has diabetes.", profile={"location": "Oslo"})
+
+    app.start(policy={"never": ["health"]}).memory.rebuild("ada")
+    app.memory.flush("ada")
+
+    assert app.memory.load("ada", "s1").summary is None
+    assert app.memory.profile("ada", version=version) == {"name": "Ada", "location": "Oslo"}
+
+
 def test_the_estimate_comes_first_and_is_near_what_is_then_used(app):
     app.start(f'[models."{MODEL}"]\ninput_price = 1\noutput_price = 4')
     for number in range(3):

@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -130,3 +132,18 @@ def test_an_import_does_not_overwrite_a_user(filled, database):
         filled.import_file("all.jsonl")
 
     assert everything_stored(database) == before
+
+
+@only_sqlite
+def test_an_export_goes_through_a_link_or_into_a_pipe_and_replaces_neither(filled):
+    Path("link").symlink_to("real")
+    os.mkfifo("pipe")
+
+    filled.export("bo", to="link")
+    with ThreadPoolExecutor() as threads:
+        piped = threads.submit(Path("pipe").read_text)
+        filled.export("bo", to="pipe")
+
+    assert piped.result() == Path("real").read_text() != ""
+    assert Path("link").is_symlink()
+    assert Path("pipe").is_fifo()

@@ -9,8 +9,9 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from afterword.errors import InvalidInput
-from afterword.masking import in_body, mask, mask_data
+from afterword.masking import mask, mask_data
 from afterword.messages import Message, read_id, read_message, read_time
+from afterword.rewriting import in_body
 from afterword.text import clean_json, to_json
 
 MAX_TURN_CHARS = 2_000_000

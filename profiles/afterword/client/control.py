@@ -35,7 +35,7 @@ class Control(Base):
     @in_an_outage(list)
     def history(self, user_id: str, field: str | None = None, *, spec: str | None = None) -> list[Entry]:
         """Every change, dropped proposals included, oldest version first."""
-        user_id = read_id(user_id, "user_id")
+        user_id, field = read_id(user_id, "user_id"), None if field is None else read_id(field, "field")
         return self._database.read(explaining.history, self.tenant, user_id, self._published(spec), field)
 
     @in_an_outage(dict)
@@ -71,7 +71,7 @@ class Control(Base):
         except (ValueError, RecursionError):
             raise InvalidInput(f"the value of {field} cannot be stored as JSON") from None
         return self._edit(
-            "set", user_id, field, mask_data(value) if self._settings.mask_secrets else value, pin, by, spec
+            "set", user_id, field, mask_data(value, str(field)) if self._settings.mask_secrets else value, pin, by, spec
         )
 
     @_unedited
@@ -116,7 +116,11 @@ class Control(Base):
 
         def forget(connection: Connection) -> Removed:
             act = ValueForgetting(connection, self.tenant, user_id, self._assumed)
-            return act.messages(session, message) if field is None else act.value(published, field, plain(value))
+            return (
+                act.messages(session, message)
+                if field is None
+                else act.value(published, read_id(field, "field"), plain(value))
+            )
 
         removed = self._database.at_length(forget, write=True)
         self._database.scrub(rewrite=False)

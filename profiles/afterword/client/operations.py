@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import mkstemp
 from typing import TextIO
 
 from afterword.client.base import Base, in_an_outage
@@ -70,16 +72,10 @@ class Operations(Base):
         if not isinstance(to, str | os.PathLike):
             return dict(self._database.at_length(lambda c: transfer.export(c, scope, to.write), write=False))
         try:
-            with NamedTemporaryFile("w", encoding="utf-8", newline="\n", dir=Path(to).parent, delete=False) as file:
-                try:
-                    counts = self._database.at_length(lambda c: transfer.export(c, scope, file.write), write=False)
-                    file.close()
-                    Path(file.name).replace(to)
-                finally:
-                    Path(file.name).unlink(missing_ok=True)
+            with _replacing(Path(to)) as file:
+                return self.export(user_id, to=file, all_tenants=all_tenants)
         except OSError as error:
             raise InvalidInput(f"cannot write {to}: {error.strerror}") from None
-        return dict(counts)
 
     def import_file(self, path: str | os.PathLike[str], *, all_tenants: bool = False) -> dict[str, int]:
         """Add an export's users to this tenant, or with `all_tenants` each to their own: all of them or none."""
@@ -102,3 +98,20 @@ class Operations(Base):
         if jobs is None:
             raise StoreUnavailable("the rows are deleted, but Redis did not answer, so it may hold jobs; erase again")
         return Removed(dict(+(counts + Counter(redis_jobs=jobs))))
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """A file that takes the place of `path` once it is whole. A pipe or a device is written to as it is."""
+    if path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+        return
+    path = path.resolve()
+    descriptor, name = mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as file:
+            yield file
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

@@ -22,17 +22,13 @@ def plan(action: Action, field: str, value: Any, pin: bool, schema: Schema, stat
             raise InvalidInput(f"{field} is pinned as a part of {'.'.join(above)}; unpin that")
         return [Change("unpin", path)]
     if action == "pin":
-        wanted = [Change(item.op, item.path, item.value) for item in held]
+        wanted = held  # with the words that they rest on
     else:
         wanted = [] if action == "clear" else _values(path, value, schema, [*state.fields, *defined])
         wanted = _checked(field, path, wanted, schema, state)
 
     if pin or action == "pin":  # written out in full, so that no older message that is digested later can alter it
         return [*defined, Change("clear", path), *wanted, Change("pin", path)]
-    if wanted and all(item.op == "add" and item.path == path for item in [*wanted, *held]):
-        # Only what the editor saw is removed, so an item that a call in flight adds is not lost.
-        staying = {identity(item.value) for item in wanted}
-        return [*defined, *(Change("remove", path, i.value) for i in held if identity(i.value) not in staying), *wanted]
     is_plain = [(item.op, item.path) for item in wanted] == [("set", path)]
     return [*defined, *([] if is_plain else [Change("clear", path)]), *wanted]
 
@@ -44,14 +40,11 @@ def between(now: State, then: State) -> list[Change]:
         return {(value.op, value.path, identity(value.value)): value for value in state.values}
 
     have, want = keyed(now), keyed(then)
-    gone = [
-        Change("remove", value.path, value.value) if value.op == "add" else Change("clear", value.path)
-        for key, value in have.items()
-        if key not in want
-    ]
+    altered = {path for _, path, _ in have.keys() ^ want.keys()}
+    cleared = [Change("clear", path) for path in sorted(altered)]
     unpinned = [Change("unpin", path) for path in now.pins if path not in then.pins]
     pinned = [Change("pin", path) for path in then.pins if path not in now.pins]
-    return [*unpinned, *gone, *pinned, *(value for key, value in want.items() if key not in have)]
+    return [*unpinned, *cleared, *pinned, *(value for value in then.values if value.path in altered)]
 
 
 def locate(field: str, schema: Schema, state: State) -> Path:

@@ -122,7 +122,10 @@ class Text:
         firsts = self._places.get(wanted[0][:3], []) if wanted else []
         fitting = (first for first in firsts if first + len(wanted) <= len(self.words))
         found = (first for first in fitting if all(map(alike, wanted, self.words[first : first + len(wanted)])))
-        return [self._span(first, first + len(wanted) - 1, exact=True) for first in found]
+        last = len(wanted) - 1
+        return [
+            self._span(first, first + last, exact=self.words[first : first + last + 1] == wanted) for first in found
+        ]
 
     def sentence(self, span: Span, reach: int = 120) -> str:
         """The sentence around `span`, as it was typed, without going further than `reach` on either side."""

@@ -127,8 +127,9 @@ def commit(
 
     if covered := done or backlog.rows[:1]:
         old = backlog.summary
+        nothing = "" if entry.generation == REBUILT else None  # the policy left none of it, so the old one goes too
         rolled = {
-            "summary": backlog.summary_text if outcome.summary is None else outcome.summary or None,
+            "summary": backlog.summary_text if outcome.summary is None else outcome.summary or nothing,
             "through_seq": max(done[-1].seq if done else 0, old.through_seq if old else 0),
             "asked": None if spec.history else outcome.asked,
             "at": max(row.at for row in [*covered, old] if row),

@@ -1,5 +1,6 @@
 """Forgetting messages and sessions, with all that was derived from them. No LLM call is needed."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from afterword.errors import InvalidInput
 from afterword.profile.fold import State, identity
 from afterword.profile.mentions import Mentions
 from afterword.spec import Published
-from afterword.store import owners, profiles, rebuilding, schedule, specs
+from afterword.store import owners, profiles, rebuilding, rejects, schedule, specs
 from afterword.store import tables as t
 from afterword.store.profiles import Profile
 from afterword.store.tables import LIVE, AnyRow
@@ -62,6 +63,9 @@ class Forgetting:
             self.run(blank.values(body=None, metadata=None, forgotten=True))
             self.run(delete(t.work).where(t.work.c.session.in_(sessions), t.work.c.seq.in_([row.seq for row in some])))
         self.counts["messages"] = len(rows)
+        for job in rejects.listed(self.connection, self.tenant, self.user_id) if not message_id else ():
+            if str(json.loads(job.payload)["k"].get("session_id")) == session_id:  # a retry would bring it back
+                rejects.remove(self.connection, job.job_id)
 
         ids, names = {row.id for row in rows}, {name for name, row in self.sessions.items() if row in sessions}
         # A dropped proposal rests on no message, so all of the session's go.
@@ -80,19 +84,14 @@ class Forgetting:
         used = {
             (row.spec, *row.path)
             for row in self.changes
-            if row.id not in gone and row.op != "define" and not row.dropped
+            if row.id not in gone and row.op in ("set", "add") and not row.dropped
         }
-        for row in (row for row in self.changes if row.op == "define"):
-            if (row.spec, *row.path) not in used:  # a dynamic field's name can itself be private
-                gone.add(row.id)
-            elif row in doomed:
-                unsourced = {
-                    "quote": None,
-                    "metadata": None,
-                    "message_id": None,
-                    "value": row.value | {"description": ""},
-                }
-                self.run(update(t.changes).where(t.changes.c.id == row.id).values(unsourced))
+        # A dynamic field's name can itself be private, so a field that never held anything else goes whole.
+        unused = {(row.spec, *row.path) for row in self.changes if row.op == "define"} - used
+        gone |= {row.id for row in self.changes if (row.spec, *row.path) in unused}
+        for row in (row for row in doomed if row.id not in gone):
+            unsourced = {"quote": None, "metadata": None, "message_id": None, "value": row.value | {"description": ""}}
+            self.run(update(t.changes).where(t.changes.c.id == row.id).values(unsourced))
         for some in _chunks(list(gone)):
             self.run(delete(t.changes).where(t.changes.c.id.in_(some)))
         self.counts["changes"] = len(gone)

@@ -1,24 +1,26 @@
 """Forgetting a value: its changes go, and the words that it rested on are masked wherever they are stored."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import update
 
 from afterword import tokens
 from afterword.errors import InvalidInput
-from afterword.masking import each_text, in_body
 from afterword.messages import Message
 from afterword.profile import edits
 from afterword.profile.fold import Change, Path, identity
 from afterword.profile.mentions import Mentions
 from afterword.profile.slots import coerce
+from afterword.rewriting import each_text, in_body
 from afterword.spec import Published
-from afterword.store import intake, profiles, schedule
+from afterword.store import intake, profiles, rejects, schedule
 from afterword.store import tables as t
 from afterword.store.forgetting import Forgetting, Removed
 from afterword.store.tables import AnyRow
 
+_VALUED = ("set", "add", "remove")
 Sources = dict[int, list[Change]]  # by message: the forgotten changes that its turn gave rise to
 
 
@@ -26,20 +28,25 @@ class ValueForgetting(Forgetting):
     def value(self, spec: Published, name: str, value: Any) -> Removed:
         """Without `value`, all that the field has ever held."""
         path = self._locate(spec, name)
-        own = [row for row in self.changes if row.spec == spec.name and tuple(row.path[: len(path)]) == path]
+        own = [row for row in self.changes if tuple(row.path[: len(path)]) == path and row.op in _VALUED]
+        named = [row for row in own if row.spec == spec.name]
         if value is not None:
             spellings = {identity(value), identity(coerce(value, {"json": True}))}
-            own = [row for row in own if any(_names(spelling, row.value) for spelling in spellings)]
-        if not own:
+            named = [row for row in named if any(_names(spelling, row.value) for spelling in spellings)]
+        if not named:
             raise InvalidInput(f"the history of {name} does not hold {'any' if value is None else 'that'} value")
-        taught = [row for row in own if row.op in ("set", "add", "remove") and not row.dropped]
-        mentions = Mentions([row.value for row in taught])
-        sources, touched = self._mask_messages(mentions, taught)
+        # A dropped proposal may be the model's invention, so its words are masked only if the caller names them.
+        values = {identity(row.value) for row in named if value is not None or not row.dropped}
+        taught = [row for row in own if identity(row.value) in values]  # in any spec
 
+        gone, origins = {row.id for row in [*named, *taught]}, {row.message for row in taught} - {0}
+        others = [row for row in self.changes if row.id not in gone and row.op in _VALUED]
+        kept = [row.value for row in others if not row.dropped and row.message not in origins]
+        mentions = Mentions([row.value for row in taught], kept)
+        sources, touched = self._mask_messages(mentions, taught)
         # Whatever else the model learned from the masked words has lost its support.
-        gone = {row.id for row in own}
-        for row in (row for row in self.changes if row.op != "define" and (row.message or row.dropped)):
-            gone |= {row.id} if mentions.cover(row.value, sources.get(row.message)) else set()
+        learned = (row for row in others if row.message or row.dropped)
+        gone |= {row.id for row in learned if mentions.cover(row.value, sources.get(row.message))}
         self._delete([row for row in self.changes if row.id in gone])
         for row in (row for row in self.changes if row.id not in gone):
             self._mask_change(row, mentions, sources)
@@ -64,13 +71,18 @@ class ValueForgetting(Forgetting):
             sources.setdefault(row.message, []).append(Change(row.op, (), row.value, quote=row.quote, basis=row.basis))
         touched: dict[int, int] = {}
         turn, session = None, None
-        for row in self._messages(self.sessions, "id", "session", "seq", "role", "body", "metadata"):
+        for row in self._messages(
+            self.sessions, "id", "session", "seq", "role", "body", "metadata", "masked_fingerprints"
+        ):
             if row.role == "user" or row.session != session:
                 turn, session = sources.get(row.id), row.session
             elif turn:  # the assistant often says it back
                 sources[row.id] = [Change(change.op, (), change.value) for change in turn]
             hide = mentions.masker(sources.get(row.id))
-            body, metadata = row.body and in_body(row.body, hide), each_text(row.metadata, hide)
+            body, metadata = (
+                row.body and in_body(row.body, partial(each_text, rewrite=hide)),
+                each_text(row.metadata, hide),
+            )
             if (body, metadata) != (row.body, row.metadata):
                 self._rewrite(row, Message(body), metadata)
                 touched.setdefault(row.session, row.seq)
@@ -78,7 +90,8 @@ class ValueForgetting(Forgetting):
 
     def _rewrite(self, row: AnyRow, message: Message, metadata: Any) -> None:
         size = tokens.count(message.text)
-        marks = {"masked_fingerprint": intake.fingerprint(message, self.user.secret), "forgotten": True}
+        fingerprints = [*(row.masked_fingerprints or ()), intake.fingerprint(message, self.user.secret)]
+        marks = {"masked_fingerprints": fingerprints, "forgotten": True}
         this = update(t.messages).where(t.messages.c.id == row.id)
         self.run(this.values(body=message.body, metadata=metadata, tokens=size, **marks))
         partly_read = update(t.work).where(
@@ -88,17 +101,17 @@ class ValueForgetting(Forgetting):
         self.counts["messages"] += 1
 
     def _mask_change(self, row: AnyRow, mentions: Mentions, sources: Sources) -> None:
-        texts = {"quote": row.quote, "metadata": row.metadata}
-        texts |= {"value": row.value} if row.op == "define" and mentions.occur_in(row.value["description"]) else {}
-        if (masked := each_text(texts, mentions.masker(sources.get(row.message)))) != texts:
-            masked |= {"value": row.value | {"description": ""}} if "value" in texts else {}
-            self.run(update(t.changes).where(t.changes.c.id == row.id).values(masked))
+        hide, before = mentions.masker(sources.get(row.message)), {"quote": row.quote, "metadata": row.metadata}
+        after = {name: each_text(text, hide) for name, text in before.items()}
+        if row.op == "define" and mentions.occur_in(row.value["description"]):
+            after["value"] = row.value | {"description": ""}
+        if after != before:
+            self.run(update(t.changes).where(t.changes.c.id == row.id).values(after))
 
     def _mask_failed_jobs(self, mentions: Mentions) -> None:
-        theirs = select(t.rejects).where(t.rejects.c.tenant == self.tenant, t.rejects.c.user_id == self.user_id)
-        for job in self.run(theirs).all():
+        for job in rejects.listed(self.connection, self.tenant, self.user_id):
             this = update(t.rejects).where(t.rejects.c.job_id == job.job_id)
-            self.run(this.values(payload=mentions.masker(None)(job.payload)))
+            self.run(this.values(payload=each_text(job.payload, mentions.masker(None))))
 
 
 def _names(spelling: Any, stored: Any) -> bool:

@@ -17,9 +17,10 @@ from afterword.store import owners, schedule, specs
 from afterword.store.tables import LIVE, AnyRow, messages, sessions
 from afterword.submission import Submission
 
-_STORED = select(*messages.c["seq", "fingerprint", "role", "message_id", "own_id", "specs", "forgotten"]).where(
-    messages.c.session == bindparam("session")
-)
+_STORED = select(
+    *messages.c["seq", "fingerprint", "role", "message_id", "own_id", "specs", "forgotten"],
+    messages.c.body.is_(None).label("is_deleted"),
+).where(messages.c.session == bindparam("session"))
 _TURNS_BACK = (
     select(messages.c.seq)
     .where(messages.c.session == bindparam("session"), messages.c.role == "user")
@@ -35,7 +36,7 @@ _TAIL = (
 _TURN = _STORED.where(messages.c.turn_id == bindparam("turn_id"), messages.c.role != "system")
 _ALIKE = _STORED.where(messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)))
 _ONE = _STORED.where(messages.c.seq == bindparam("seq"))
-_FORGOTTEN = _STORED.add_columns(messages.c.masked_fingerprint).where(messages.c.forgotten)
+_FORGOTTEN = _STORED.add_columns(messages.c.masked_fingerprints).where(messages.c.forgotten)
 _NEW_MESSAGE = insert(messages)
 _AMEND = update(messages).where(messages.c.session == bindparam("in_session"), messages.c.seq == bindparam("at_seq"))
 _COUNT = update(sessions).where(sessions.c.id == bindparam("session"))
@@ -79,7 +80,8 @@ def enqueue(
             ids.append(row["message_id"])
         elif twin := twins[index]:
             ids.append(twin.message_id)
-            if twin.forgotten or not (names := [name for name in given.specs if name not in twin.specs]):
+            is_lost = twin.forgotten or (session.has_forgotten and twin.is_deleted)  # its text must not come back
+            if is_lost or not (names := [name for name in given.specs if name not in twin.specs]):
                 continue
             # Stored for another spec, which may have deleted the text since.
             seq, size = twin.seq, tokens.count(message.text)
@@ -112,17 +114,24 @@ def _twins(
     connection: Connection, session: AnyRow, marks: Sequence[Mark], given: Submission
 ) -> dict[int, AnyRow | None]:
     forgotten = connection.execute(_FORGOTTEN, {"session": session.id}).all() if session.has_forgotten else []
-    gone = {mark: row for row in forgotten for mark in (row.fingerprint, row.masked_fingerprint)}
+    gone = {mark: row for row in forgotten for mark in (row.fingerprint, *(row.masked_fingerprints or ()))}
     marks = [mark._replace(fingerprint=gone[mark[0]].fingerprint) if mark[0] in gone else mark for mark in marks]
     for index, message in enumerate(given.messages):
         if cut := SHORTENED.search(message.text):
             whole = connection.execute(_ONE, {"session": session.id, "seq": int(cut[1])}).first()
             marks[index] = marks[index]._replace(fingerprint=whole.fingerprint) if whole else marks[index]
     twins = _resent(connection, session, marks, given.turn_id)
-    # In doubt a message is kept, except where that would bring back what was forgotten.
-    for index, (mark, message) in enumerate(zip(marks, given.messages, strict=True)):
-        if mark.fingerprint in gone and len(message.text) >= _DISTINCTIVE:
-            twins.setdefault(index, gone[mark.fingerprint])
+    # In doubt a message is kept, except where that would bring back what was forgotten. Ids leave no doubt.
+    for index, mark in enumerate(marks if given.turn_id is None else ()):
+        if mark.id or index in twins or not (row := gone.get(mark.fingerprint)):
+            continue
+        step = 1 if mark.role == "user" else -1  # to the other half of the exchange
+        if not 0 <= index + step < len(marks):
+            twins |= {index: row} if len(given.messages[index].text) >= _DISTINCTIVE else {}
+            continue
+        other = connection.execute(_ONE, {"session": session.id, "seq": row.seq + step}).first()
+        if other and other.fingerprint == marks[index + step].fingerprint:
+            twins |= {index: row, index + step: other}
     return twins
 
 

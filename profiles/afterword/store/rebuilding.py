@@ -5,11 +5,12 @@ gone all hold, and forgotten words cannot come back because they are no longer i
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, Select, case, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, case, delete, exists, func, insert, select, update
 
 from afterword.spec import Published
 from afterword.store import owners, profiles, schedule, specs
@@ -130,13 +131,22 @@ def _queue_the_rest(connection: Connection, profile: Profile, tenant: str, now: 
 
 def _switch(connection: Connection, profile: Profile, now: float) -> None:
     old, new = _rows(t.changes, profile, LIVE), _rows(t.changes, profile, REBUILT)
-    defined = select(t.changes.c.id, t.changes.c.path).where(t.changes.c.op == "define")
-    paths = [path for _, path in connection.execute(defined.where(*new))]
-    redefined = [row for row, path in connection.execute(defined.where(*old)) if path in paths]
-    gone = t.changes.c.superseded | t.changes.c.dropped.is_not(None) | t.changes.c.id.in_(redefined)
-    connection.execute(delete(t.changes).where(*old, gone))
-    version = owners.next_version(connection, profile.owner)
-    connection.execute(update(t.changes).where(*new).values(generation=LIVE, version=version))
+    # A new change takes the version of the batch that first read its message, so earlier versions keep their sense.
+    first = select(t.changes.c.message, func.min(t.changes.c.version)).where(*old, t.changes.c.superseded)
+    versions = sorted(map(tuple, connection.execute(first.group_by(t.changes.c.message))))
+    versions.append((math.inf, owners.next_version(connection, profile.owner)))
+    connection.execute(delete(t.changes).where(*old, t.changes.c.superseded | t.changes.c.dropped.is_not(None)))
+
+    held = connection.execute(select(*t.changes.c["id", "op", "path"]).where(*old)).all()
+    made = connection.execute(select(*t.changes.c["id", "op", "path", "message"]).where(*new)).all()
+    needed = {tuple(row.path) for row in held if row.op != "define"} - {
+        tuple(row.path) for row in made if row.op == "define"
+    }
+    obsolete = [row.id for row in held if row.op == "define" and tuple(row.path) not in needed]
+    connection.execute(delete(t.changes).where(t.changes.c.id.in_(obsolete)))
+    moves = [{"row": row.id, "version": versions[bisect_left(versions, (row.message or math.inf,))][1]} for row in made]
+    if moves:
+        connection.execute(update(t.changes).where(t.changes.c.id == bindparam("row")).values(generation=LIVE), moves)
     connection.execute(delete(t.profiles).where(*_rows(t.profiles, profile, REBUILT)))
     profiles.renew(connection, profile, now)
 
@@ -150,5 +160,5 @@ def _switch(connection: Connection, profile: Profile, now: float) -> None:
         select(t.summaries).where(*rebuilt, summary.summary.is_not(None), ~deleted, ~in_hand)
     ).all():
         live = update(t.summaries).where(*_rows(t.summaries, profile, LIVE), summary.session == row.session)
-        connection.execute(live.values(summary=row.summary, updated_at=now))
+        connection.execute(live.values(summary=row.summary or None, updated_at=now))
     connection.execute(delete(t.summaries).where(*rebuilt))

@@ -98,7 +98,7 @@ messages = _table(
     Column("turn_id", Text),
     _needed("fingerprint", Text),
     _needed("forgotten", Boolean),  # wholly, or some of its words
-    Column("masked_fingerprint", Text),  # of what is left of it, which is what a client loads and may send again
+    Column("masked_fingerprints", Json),  # of what was left of it each time, which a client may load and send again
     _needed("role", Text),
     Column("body", Json),  # NULL once the text is deleted; the fingerprint stays, so a resend is still recognised
     _needed("tokens", Integer),

@@ -43,6 +43,10 @@ def export(connection: Connection, scope: Scope, write: Callable[[str], object])
 
 
 def verify(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InvalidInput(
+            f"{path} is not a file; an export is checked before it is read, so it cannot come from a pipe"
+        )
     checksum, last, number = sha256(), "", 0
     for number, line in _lines(path):  # noqa: B007
         checksum.update(last.encode())
@@ -51,7 +55,7 @@ def verify(path: Path) -> None:
         stated = json.loads(last)["sha256"]
     except (ValueError, TypeError, KeyError):
         raise InvalidInput(
-            f"{path} is cut short at line {number}: its last line is missing. Nothing was imported"
+            f"{path} is cut short or damaged: line {number} is not its closing line. Nothing was imported"
         ) from None
     if stated != checksum.hexdigest():
         raise InvalidInput(f"{path} is damaged or was edited: its checksum does not match. Nothing was imported")
@@ -123,7 +127,7 @@ def _check_header(path: Path, line: str) -> None:
     if not is_ours:
         raise InvalidInput(f"{path} is not an export of Afterword; conversations go in through `afterword ingest`")
     if version != VERSION:
-        raise InvalidInput(f"{path} is an export of version {version}, and this release reads {VERSION}; upgrade it")
+        raise InvalidInput(f"{path} is an export of version {version!r}, and this release reads {VERSION}; upgrade it")
 
 
 class _Loader:

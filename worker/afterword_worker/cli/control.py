@@ -29,6 +29,7 @@ def history(
     with Memory(tenant=tenant, spec=spec) as memory:
         if as_of is not None or version is not None:
             profile = memory.profile(user, as_of=as_of, version=version)
+            profile = {key: value for key, value in profile.items() if not field or key == field.partition(".")[0]}
             text = "\n".join(profile_lines(profile, None)) or "The profile was empty."
             return echo_json({"profile": profile}) if as_json else click.echo(printable(text))
         entries = memory.history(user, field)

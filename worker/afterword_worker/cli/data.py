@@ -82,7 +82,9 @@ def export(user: str | None, output: str | None, tenant: str | None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with Memory(tenant="default" if tenant is None else tenant) as memory:
-        counts = memory.export(user, to=output or sys.stdout, all_tenants=tenant is None and user is None)
+        counts = memory.export(
+            user, to=sys.stdout if output in (None, "-") else str(output), all_tenants=tenant is None and user is None
+        )
     click.echo(f"Exported {_sizes(counts)}.", err=True)
 
 

@@ -101,7 +101,7 @@ def _tables() -> None:
         sa.Column("turn_id", sa.Text()),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("forgotten", sa.Boolean(), nullable=False),
-        sa.Column("masked_fingerprint", sa.Text()),
+        sa.Column("masked_fingerprints", sa.JSON()),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("body", sa.JSON()),
         sa.Column("tokens", sa.Integer(), nullable=False),

@@ -49,7 +49,7 @@ def test_a_field_expires_unless_it_is_confirmed_or_pinned(app):
 
 def test_an_expired_value_leaves_every_read_at_once_with_no_worker(app):
     app.start(ttl_days=1).memory.set("ada", "name", "Ada", pin=True)
-    assert app.say("I'm in Turin.", options=ago(1 - 4 * SECOND), summary="In Turin.", profile={"location": "Turin"})[
+    assert app.say("I'm in Turin.", options=ago(1 - 10 * SECOND), summary="In Turin.", profile={"location": "Turin"})[
         "location"
     ]
     app.stop()

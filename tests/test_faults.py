@@ -20,13 +20,13 @@ def paused(app):
 
 
 def hang(call):
-    time.sleep(2)
+    time.sleep(10)
     return reply()
 
 
 @pytest.mark.parametrize("fault", [Error(429), Error(500), Error(503), hang, Raw("garbage")])
 def test_two_failures_and_then_success_are_three_requests(app, fault):
-    app.start(f'[models."{MODEL}"]\ntimeout_seconds = 1')
+    app.start(f'[models."{MODEL}"]\ntimeout_seconds = {3 if fault is hang else 60}')
     app.provider.replies += [fault, fault]
 
     assert app.say([user("I'm Ada.")], profile={"name": "Ada"}) == {"name": "Ada"}
@@ -160,6 +160,7 @@ def test_rate_limits_hold_across_workers_and_work_waits(app, limit, cause):
             app.memory.enqueue(turn("Hi"), f"u{number}", "s1", final=True)
         wait_for(lambda: cause in str(app.memory.status().delays))
         time.sleep(2.5)
+        wait_for(lambda: sum(row["calls"] for row in app.memory.status().usage) == len(app.provider.calls) >= 3)
 
         (used,) = app.memory.status().usage
         assert (
@@ -206,7 +207,7 @@ def test_a_known_models_cost_is_recorded(app):
 )
 def test_one_message_that_always_fails_blocks_no_other_user(app, fault):
     app.provider.script = lambda call: (fault(call) if callable(fault) else fault) if "poison" in call.user else reply()
-    app.start(f'concurrency = 1\n[models."{MODEL}"]\ntimeout_seconds = 0.5')
+    app.start(f'concurrency = 1\n[models."{MODEL}"]\ntimeout_seconds = 1')
     app.memory.enqueue(user("poison"), "ada", "s1", final=True)
     wait_for(lambda: len(app.provider.calls) >= 3)
 

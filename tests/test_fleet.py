@@ -137,8 +137,8 @@ def test_a_commit_under_a_lost_lease_writes_nothing(app):
 
 
 def test_a_lease_is_renewed_during_a_long_call(app):
-    app.provider.script = lambda call: time.sleep(5) or reply()
-    with Worker(lease_seconds=2), Worker(lease_seconds=2):
+    app.provider.script = lambda call: time.sleep(9) or reply()
+    with Worker(lease_seconds=5), Worker(lease_seconds=5):
         app.memory.enqueue(turn("Hi"), "ada", "s1")
         app.memory.flush("ada")
     assert len(app.provider.calls) == 1

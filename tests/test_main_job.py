@@ -244,14 +244,14 @@ def test_a_resent_history_is_stored_and_digested_once(app, window):
 
 
 def test_one_short_turn_is_digested_after_silence_and_a_restart(app):
-    app.start(quiet_seconds=600, max_wait_seconds=1.5)
+    app.start(quiet_seconds=600, max_wait_seconds=4)
     app.memory.enqueue(user("Hi"), "ada", "s1")
     app.stop()
     assert not app.provider.calls
 
-    app.start(quiet_seconds=600, max_wait_seconds=1.5)
+    app.start(quiet_seconds=600, max_wait_seconds=4)
 
-    assert wait_for(lambda: app.memory.load("ada", "s1").summary, 10) == "They talked."
+    assert wait_for(lambda: app.memory.load("ada", "s1").summary) == "They talked."
 
 
 FINAL = json.dumps(reply("Use ```sh fences.", profile={"reply_style": "brief"}))

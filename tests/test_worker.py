@@ -18,7 +18,7 @@ from tests.support.servers import wait_for
 
 
 def test_a_batch_waits_for_silence(app):
-    app.start(quiet_seconds=1.5)
+    app.start(quiet_seconds=3)
     for number in range(4):
         last = time.monotonic()
         app.memory.enqueue(turn(f"m{number}"), "ada", "s1")
@@ -26,7 +26,7 @@ def test_a_batch_waits_for_silence(app):
 
     wait_for(lambda: not app.memory.status().pending)
     assert [call.said for call in app.provider.calls] == [["m0", "m1", "m2", "m3"]]
-    assert app.provider.calls[0].at - last >= 1.49
+    assert app.provider.calls[0].at - last >= 2.99
 
 
 def test_steady_talk_is_digested_at_the_maximum_wait(app):

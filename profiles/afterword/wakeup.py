@@ -40,10 +40,10 @@ def redis_options(url: str, timeout: float) -> dict[str, Any]:
 
 
 class Wakeups:
-    def __init__(self, url: str, prefix: str) -> None:
+    def __init__(self, url: str, prefix: str, timeout: float = _TIMEOUT) -> None:
         from redis import Redis
 
-        self._redis = Redis.from_url(url, **redis_options(url, _TIMEOUT))
+        self._redis = Redis.from_url(url, **redis_options(url, timeout))
         self._queue = queue_name(prefix)
         self._rests_until = 0.0
 

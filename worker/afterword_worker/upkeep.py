@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from itertools import groupby
 
 from afterword.errors import StoreUnavailable
 from afterword.spec import DAY
 from afterword.store import retention
 from afterword.store.profiles import Profile
+from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
 from afterword_worker.services import Services
 
@@ -22,11 +22,15 @@ async def keep_up(services: Services, plans: list[Plan]) -> None:
     days = min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)
     next_deletion = 0.0
     while True:
-        with suppress(StoreUnavailable):  # the heartbeat reports it
+        try:
             await refresh_profiles(services, plans)
             if days and time.monotonic() >= next_deletion:
                 await delete_old_messages(services, plans)
                 next_deletion = time.monotonic() + min(days * DAY / 10, 3600)
+        except StoreUnavailable:
+            pass  # the heartbeat reports it
+        except Exception as error:  # digesting must go on
+            log.error("upkeep failed", extra={"error": trace_of(error)})
         await asyncio.sleep(_EVERY)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkstemp
@@ -17,6 +17,7 @@ from afterword.store.forgetting import Removed
 from afterword.store.profiles import Profile
 from afterword.store.rebuilding import Estimate
 from afterword.store.status import Status, status
+from afterword.wakeup import Wakeups
 
 _unerased = in_an_outage(lambda: Removed(accepted=False))
 
@@ -90,7 +91,10 @@ class Operations(Base):
             tenant, sender, _ = door.sender(payload)
             return tenant == self.tenant and user_id in (None, sender)
 
-        jobs = self._wakeups.remove_jobs(is_theirs) if self._wakeups else 0
+        jobs: int | None = 0
+        if url := self._settings.redis_url:  # with more patience than a wake-up has
+            with closing(Wakeups(url, self._settings.queue_prefix, self._settings.database_timeout_seconds)) as queue:
+                jobs = queue.remove_jobs(is_theirs)
         if scrub and not self._database.scrub(rewrite=True):
             raise StoreUnavailable(
                 "the rows are deleted, but a reader kept the SQLite log from being emptied; erase again"

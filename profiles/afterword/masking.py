@@ -133,7 +133,7 @@ def _is_stated(match: re.Match[str]) -> bool:
     """Whether what follows "password" unquoted is one, and not code or the rest of a sentence."""
     secret, says, text = match["bare"], match["says"].strip(" \t*"), match.string
     before, after = text[max(match.start() - 30, 0) : match.start()], text[match.end() : match.end() + 20]
-    if says == "=" and match["name"].isupper() and not re.fullmatch(r"[A-Z_]+", secret) and match["says"] == "=":
+    if match["says"] == "=" and match["name"].isupper() and not re.fullmatch(r"[A-Z_]+", secret):
         return True  # a line of an environment file
     if re.match(r"[A-Za-z_][\w.]{2,}[(\[]|[A-Za-z_]+\d?(\.[A-Za-z_]\w*)+$", secret):
         return False  # a call or an attribute

@@ -16,6 +16,7 @@ from afterword.config import ModelSettings
 from afterword.errors import ConfigError, StoreUnavailable
 from afterword.store import fleet, leases, specs
 from afterword.store.leases import Claim, Lease, LeaseLost
+from afterword_worker.batch import SMALLEST_PART
 from afterword_worker.digest import Job
 from afterword_worker.plan import Plan
 from afterword_worker.routes import Gate, Provider, Route, choose
@@ -63,7 +64,7 @@ class Engine:
             model, plan = route.provider.model, route.plan
             sizes = {
                 "prompt_tokens": plan.fixed_tokens,
-                "batch_tokens": max(min(plan.max_weight, model.window - plan.fixed_tokens), 200),
+                "batch_tokens": max(min(plan.max_weight, model.window - plan.fixed_tokens), SMALLEST_PART),
             }
             await self.services.write(specs.set_pricing, name, {"model": model.name, "prices": model.prices, **sizes})
         for plan in self.plans.values():

@@ -19,7 +19,7 @@ _EVERY = 5
 
 
 async def keep_up(services: Services, plans: list[Plan]) -> None:
-    days = min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)
+    days = _shortest_retention(plans)
     next_deletion = 0.0
     while True:
         try:
@@ -43,7 +43,7 @@ async def refresh_profiles(services: Services, plans: list[Plan]) -> None:
 
 
 async def delete_old_messages(services: Services, plans: list[Plan]) -> None:
-    if not (days := min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)):
+    if not (days := _shortest_retention(plans)):
         return
     after, deleted = (-1e18, 0), 0
     while page := await services.read(retention.old_messages, days * DAY, after):
@@ -52,3 +52,8 @@ async def delete_old_messages(services: Services, plans: list[Plan]) -> None:
             deleted += await services.write(retention.delete_old, owner, [row.id for row in rows])
     if deleted:
         log.info("old messages deleted", extra={"messages": deleted})
+
+
+def _shortest_retention(plans: list[Plan]) -> float:
+    """In days; 0 if every spec keeps its messages."""
+    return min((plan.spec.retention_days for plan in plans if plan.spec.retention_days), default=0)

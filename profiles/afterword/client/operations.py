@@ -101,7 +101,7 @@ class Operations(Base):
             )
         if jobs is None:
             raise StoreUnavailable("the rows are deleted, but Redis did not answer, so it may hold jobs; erase again")
-        return Removed(dict(+(counts + Counter(redis_jobs=jobs))))
+        return Removed(dict(counts + Counter(redis_jobs=jobs)))
 
 
 @contextmanager

@@ -65,7 +65,7 @@ def locate(field: str, schema: Schema, state: State) -> Path:
 def _definition(field: str, value: Any, schema: Schema, state: State) -> list[Change]:
     """Under a dynamic schema, setting a new field defines it."""
     known = [*schema.slots.values(), *map(dynamic.slot_for, state.fields)]
-    is_fixed = field.partition(".")[0] in schema.root.get("properties", ())
+    is_fixed = schema.declares(tuple(field.split(".")))
     if (
         not schema.dynamic
         or is_fixed
@@ -116,7 +116,7 @@ def _from_text(text: str, slot: Slot | None, path: Path, schema: Schema) -> Any:
 
 def _checked(field: str, path: Path, wanted: list[Change], schema: Schema, state: State) -> list[Change]:
     """`wanted` as the schema's validators leave it."""
-    if path[0] not in schema.root.get("properties", ()):
+    if not schema.declares(path):
         return wanted
     try:
         node: Any = schema.validate(nest(applied(schema.fixed(state.values), [Change("clear", path), *wanted])))

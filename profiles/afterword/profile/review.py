@@ -41,7 +41,7 @@ class Review:
         self.known = schema.visible(known.values, known.fields)
         self.held = {(value.path, identity(value.value)) for value in self.known}
         self.slots = {slot.name.casefold(): slot for slot in schema.slots.values()}
-        self.own = {field.path: field for field in known.fields if schema.dynamic and not self._is_fixed(field.path)}
+        self.own = {field.path: field for field in known.fields if schema.dynamic and not schema.declares(field.path)}
         self.in_use = {value.path for value in self.known if value.path in self.own}
         self.definitions: dict[Path, dict[str, Any]] = {}  # proposed, and stored once they have a value
         self.changes: dict[Any, Change] = {}
@@ -76,9 +76,6 @@ class Review:
         dropped += [Dropped(change, f"it does not fit the schema: {reason}") for change, reason in refused]
         return Verdict(_in_order(own + kept + again), dropped)
 
-    def _is_fixed(self, path: Path) -> bool:
-        return path[0] in self.schema.root.get("properties", {})
-
     def _slot(self, proposal: Proposal) -> tuple[Slot, Path] | None:
         """The slot that a proposal means, and the key within it, if it names one."""
         name = proposal.field.strip()
@@ -91,7 +88,7 @@ class Review:
             return None
         pending = {path: Change("define", path, value) for path, value in self.definitions.items()}
         slot = dynamic.same_field(name, [*self.slots.values(), *map(dynamic.slot_for, (self.own | pending).values())])
-        if slot is None and not proposal.retract and not self._is_fixed((name,)):
+        if slot is None and not proposal.retract and not self.schema.declares((name,)):
             kind = proposal.type if proposal.type in dynamic.TYPES else "text"
             description = one_line(proposal.description)[:120]
             self.definitions[name,] = {"type": "list" if isinstance(proposal.value, list) else kind}
@@ -151,7 +148,7 @@ class Review:
                 value = earlier | value
                 outdated = None if identity(earlier) <= identity(value) else earlier
             change = self._resting_on(replace(change, value=value), support)
-            change = self._normalised(change) if self._is_fixed(path) else self._defined(change, slot)
+            change = self._normalised(change) if self.schema.declares(path) else self._defined(change, slot)
         except Unsupported as reason:
             if (path, identity(value)) not in self.held:  # repeating what the prompt showed proposes nothing
                 self._drop(change, str(reason))

@@ -40,6 +40,10 @@ class Schema:
     def title(self) -> str:
         return str(self.root.get("title") or ("a dynamic schema" if self.dynamic else "an untitled schema"))
 
+    def declares(self, path: Path) -> bool:
+        """Whether `path` is in a fixed field, and not a dynamic one."""
+        return path[0] in self.root.get("properties", ())
+
     def slot_of(self, path: Path) -> Slot | None:
         """The slot that holds `path`. Below a map's slot the path goes on with a key."""
         if slot := self.slots.get(path):
@@ -71,7 +75,7 @@ class Schema:
         """The stored values that fit today's schema. The others are hidden, and come back if the schema does."""
         kept, _ = admit(self.fixed(values), lambda some: self.validate(nest(some)))
         order = {key: index for index, key in enumerate(self.root.get("properties", {}))}
-        own = {field.path for field in fields if self.dynamic and field.path[0] not in order}
+        own = {field.path for field in fields if self.dynamic and not self.declares(field.path)}
         chosen = set(map(id, kept))
         shown = [value for value in values if id(value) in chosen or value.path in own]
         return sorted(shown, key=lambda value: order.get(value.path[0], len(order)))

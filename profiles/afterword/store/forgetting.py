@@ -105,7 +105,6 @@ class Forgetting:
 
         `touched` has the first changed message of each session. Other sessions' summaries saw the profile.
         """
-        self._refold()
         entries = self.run(select(*t.queue.c[schedule.KEY]).where(self._own(t.queue)))
         now, keys = self.user.now, {tuple(row) for row in entries if row.session in touched}
         for row in self.run(select(t.summaries).where(self._own(t.summaries))).all():

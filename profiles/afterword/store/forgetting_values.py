@@ -50,6 +50,7 @@ class ValueForgetting(Forgetting):
         self._delete([row for row in self.changes if row.id in gone])
         for row in (row for row in self.changes if row.id not in gone):
             self._mask_change(row, mentions, sources)
+        self._refold()  # after the masking, since the cache holds quotes too
         self._mask_failed_jobs(mentions)
         taught_in = {self.sessions[row.session_id]: 0 for row in taught if row.session_id in self.sessions}
         return self._finish(touched | taught_in, mentions)

@@ -36,6 +36,7 @@ def _clean_surroundings(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("AFTERWORD_", "OPENAI_", "ANTHROPIC_")) or name in ("DATABASE_URL", "REDIS_URL", "DYNO"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AFTERWORD_EMBEDDER", "none")  # the default one is a download
     monkeypatch.chdir(tmp_path)
 
 

@@ -24,6 +24,9 @@ def test_the_migrations_build_the_tables_that_the_code_uses(database):
 
     def differences(connection):
         options = {"version_table": migrate.VERSION_TABLE, "compare_type": True}
+        options["include_name"] = lambda name, *_: (
+            not (name or "").startswith(("afterword_terms", "afterword_entries_n"))
+        )
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
 
     partial_indexes = {("remove_index", "afterword_work_failed"), ("remove_index", "afterword_messages_kept")}

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from afterword.errors import ConfigError, choices
 
 DEFAULT_SPEC = "default"
+DEFAULT_EMBEDDER, NO_EMBEDDER = "local/Xenova/all-MiniLM-L6-v2", "none"
 _ENV_SETTINGS = (
     "database_url",
     "database_schema",
@@ -21,6 +22,7 @@ _ENV_SETTINGS = (
     "lease_seconds",
     "concurrency",
     "daily_spend_limit",
+    "embedder",
 )
 _ENV_SPEC = ("model", "api_base", "schema", "mode", "quiet_seconds")
 _ENV_OTHER = ("config", "health_port", "log_format")
@@ -75,6 +77,8 @@ class Spec(_Section):
     history: bool = True
     summary: bool = True
     profile: bool = True
+    facts: bool = True
+    entities: bool = True
     summary_words: int = Field(default=300, ge=30, le=3000)
     quiet_seconds: float = Field(default=120, ge=0)
     max_wait_seconds: float = Field(default=1800, ge=0)
@@ -94,6 +98,11 @@ class ModelSettings(_Section):
     output_price: float | None = Field(default=None, ge=0)
     options: dict[str, Any] = Field(default={}, repr=False)
 
+    def api_key(self, name: str) -> str | None:
+        if self.api_key_env and not os.environ.get(self.api_key_env):
+            raise ConfigError(f"the model {name} takes its key from {self.api_key_env}, which is not set")
+        return os.environ[self.api_key_env] if self.api_key_env else None
+
 
 class Settings(_Section):
     database_url: str | None = Field(default=None, repr=False)
@@ -106,6 +115,9 @@ class Settings(_Section):
     concurrency: int = Field(default=200, ge=1)
     daily_spend_limit: float | None = Field(default=None, ge=0)
     mask_secrets: bool = True
+    embedder: Annotated[Any, BeforeValidator(lambda v: NO_EMBEDDER if str(v).lower() == NO_EMBEDDER and v else v)] = (
+        None
+    )
     specs: dict[str, Spec] = {}
     models: dict[str, ModelSettings] = {}
     folder: Path = Path()
@@ -140,7 +152,9 @@ def load_settings(config: str | os.PathLike[str] | None = None, *, alone: bool =
 
     for name, spec in specs.items():
         inherited = _INHERITED if "model" in spec else (*_INHERITED, "model", "api_base", "fallback_models")
-        specs[name] = {key: default[key] for key in inherited if key in default} | spec
+        spec = specs[name] = {key: default[key] for key in inherited if key in default} | spec
+        # A spec that turns the profile off wants nothing learned of its user, unless it says otherwise.
+        spec.setdefault("entities", spec.setdefault("facts", spec.get("profile", True)))
     try:
         return Settings.model_validate(data | {"folder": path.absolute().parent})
     except ValidationError as error:

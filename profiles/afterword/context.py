@@ -7,10 +7,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from afterword import history, tokens
 from afterword.history import Said
+from afterword.knowledge.item import Item
+from afterword.knowledge.lines import item_lines
 from afterword.messages import ChatMessage
 from afterword.profile.lines import profile_lines
 from afterword.text import BLOCK_CLOSE, BLOCK_OPEN, one_line
@@ -20,7 +23,15 @@ P = TypeVar("P")
 M = TypeVar("M")
 
 # What each section is sure of when all of them are long. Unused room goes to the others in this order.
-_SHARES = {"profile": 0.4, "summary": 0.25, "pending": 0.25, "recent": 0.1}
+_SHARES = {
+    "profile": 0.25,
+    "summary": 0.17,
+    "pending": 0.18,
+    "notes": 0.1,
+    "memories": 0.15,
+    "shared": 0.1,
+    "recent": 0.05,
+}
 _SMALLEST_CLIP = 20
 
 
@@ -40,6 +51,9 @@ class Context(Generic[P]):
     text: str = ""
     missing: list[str] = field(default_factory=list)
     recent: list[SessionSummary] = field(default_factory=list)
+    notes: list[Item] = field(default_factory=list)
+    memories: list[Item] = field(default_factory=list)
+    shared: list[Item] = field(default_factory=list)
     degraded: bool = False
 
     def inject(self, messages: Iterable[M]) -> list[M | Any]:
@@ -64,13 +78,22 @@ class Undigested(NamedTuple):
 
 @dataclass(frozen=True)
 class Material:
-    """Lists are in the order of time."""
+    """Items come with the most useful first, and the other lists in the order of time."""
 
     profile: dict[str, Any] = field(default_factory=dict)
     summary: str | None = None
     recent: list[SessionSummary] = field(default_factory=list)
     undigested: list[Undigested] = field(default_factory=list)
     said: list[Said] = field(default_factory=list)
+    notes: list[Item] = field(default_factory=list)
+    memories: list[Item] = field(default_factory=list)
+    shared: list[Item] = field(default_factory=list)
+
+    @cached_property
+    def item_lines(self) -> dict[str, list[str]]:
+        """The most useful last, since a section loses its first lines."""
+        lines = item_lines([self.notes, self.memories, self.shared], self.profile)
+        return {name: some[::-1] for name, some in zip(("notes", "memories", "shared"), lines, strict=True)}
 
 
 def assemble(
@@ -106,7 +129,8 @@ def _fitted(material: Material, said: Sequence[Said], wording: Wording, budget: 
         names.pop()
     needs = {name: sum(tokens.count(line) + 1 for line in full[name]) for name in names}
     while room > 0:
-        grants = {name: min(needs[name], int(room * _SHARES[name])) for name in names}
+        whole = sum(_SHARES[name] for name in names)
+        grants = {name: min(needs[name], int(room * _SHARES[name] / whole)) for name in names}
         for name in names:
             grants[name] = min(needs[name], grants[name] + room - sum(grants.values()))
         text = wording.render(_sections(material, said, grants))
@@ -122,12 +146,14 @@ def _sections(material: Material, said: Sequence[Said], grants: Mapping[str, int
         "summary": (material.summary or "").splitlines()[::-1],
         "pending": [f"{item.at:%Y-%m-%d}: {item.text}" for item in material.undigested if item.seq not in shown],
         "recent": [f"{item.at:%Y-%m-%d}: {item.text}" for item in material.recent],
+        **material.item_lines,
     }
     sections = {}
     for name, texts in lines.items():
         inert = [_inert(text.removeprefix("- ")) for text in texts]
         sections[name] = inert if grants is None else _last_that_fit(inert, grants.get(name, 0))
-    sections["summary"].reverse()
+    for name in ("summary", "memories", "shared"):
+        sections[name].reverse()
     budget = None if grants is None else grants.get("profile", 0)
     return sections | {"profile": profile_lines(material.profile, budget, style=_inert)}
 

@@ -2,6 +2,7 @@
 
 AfterwordError
     InvalidInput        a message, id or file that cannot be taken; nothing was stored
+        NotFound        no such user, memory or entity
     ConfigError         a setting, spec or schema that cannot be used
         SchemaMismatch  the client's model is not the one that its spec publishes
     StoreUnavailable    the database did not answer
@@ -20,6 +21,10 @@ class AfterwordError(Exception):
 
 
 class InvalidInput(AfterwordError, ValueError):
+    pass
+
+
+class NotFound(InvalidInput):
     pass
 
 

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from afterword.config import PolicySettings
+from afterword.config import PolicySettings, Settings
+from afterword.errors import ConfigError
 from afterword.masking import CARD, FORGOTTEN, SECRET
 from afterword.profile.evidence import parts
 from afterword.profile.fold import Change, Dropped, Verdict
+from afterword.profile.loading import imported
 from afterword.profile.words import sentences
+from afterword.spec import Published
 from afterword.summary import Summary
 
 Check = Callable[[str, Any], str | None]
@@ -26,6 +29,17 @@ _TOPICS = {
     r"|iban|invest(?:s|ed|ing|ments?)|pension|401k|inheritance|tax(?:es| return)"
     r"|[$€£]?\d[\d.,]{0,12}k? (?:a|per) (?:year|annum)",
 }
+
+
+def policy_of(spec: Published, settings: Settings) -> "Policy":
+    """The published rules, with the `check` function from this process's settings."""
+    check = settings.specs[spec.name].policy.check if spec.name in settings.specs else None
+    check = imported(check, settings.folder, "policy check") if isinstance(check, str) else check
+    if check is not None and not callable(check):
+        raise ConfigError(f"policy.check of the spec {spec.name!r} must be a function, as in package.module:function")
+    if spec.policy["check"] and not check:
+        raise ConfigError(f"the spec {spec.name!r} has a policy check; name it in this process's afterword.toml too")
+    return Policy(PolicySettings(**spec.policy), check)
 
 
 class Policy:
@@ -62,7 +76,9 @@ class Policy:
                     changes.append(change)
             elif gives or why:
                 path = ("(withheld)",) if self.objection(name, None) else change.path
-                dropped.append(Dropped(Change(change.op, path, session_id=change.session_id), objection))
+                dropped.append(
+                    Dropped(Change(change.op, path, session_id=change.session_id, item=change.item and ""), objection)
+                )
             elif change.op == "remove":  # of a value from before the policy, which is stored already
                 changes.append(replace(change, quote=None))
         in_use = {change.path for change in changes if change.op != "define"}
@@ -77,5 +93,5 @@ class Policy:
     def _with_safe_quote(self, change: Change) -> Change:
         if not change.quote or not self.objection("quote", change.quote):
             return change
-        stated = change.basis == "stated" and change.op != "define"
+        stated = change.basis == "stated" and change.op != "define" and change.item is None
         return replace(change, quote="… " + " … ".join(parts(change.value)) + " …" if stated else None)

@@ -10,10 +10,12 @@ from afterword.errors import (
     FlushError,
     FlushTimeout,
     InvalidInput,
+    NotFound,
     SchemaMismatch,
     StoreUnavailable,
     StoreVersionError,
 )
+from afterword.knowledge.item import Item, Page, Relation
 from afterword.profile.default import UserProfile
 from afterword.profile.ttl import Ttl
 from afterword.store.editing import Edited
@@ -35,8 +37,12 @@ __all__ = [
     "FlushError",
     "FlushTimeout",
     "InvalidInput",
+    "Item",
     "Memory",
+    "NotFound",
+    "Page",
     "Receipt",
+    "Relation",
     "Removed",
     "SchemaMismatch",
     "Status",

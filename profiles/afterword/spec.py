@@ -26,6 +26,9 @@ class Published:
     history: bool
     summary: bool
     profile: bool
+    facts: bool
+    entities: bool
+    policy: dict[str, Any]  # what code enforces; of `check`, only whether there is one
     quiet_seconds: float
     max_wait_seconds: float
     batch_tokens: int
@@ -43,6 +46,15 @@ class Published:
         """Changes whenever a stored profile might read differently."""
         inputs = [self.json_schema, self.dynamic, self.mode, self.ttl_days, self.stale_days]
         return sha256(to_json(inputs).encode()).hexdigest()[:16]
+
+    @property
+    def learns(self) -> bool:
+        """Whether it keeps anything that takes a model."""
+        return self.summary or self.profile or self.facts or self.entities
+
+    def oldest(self, now: float) -> float:
+        """A summary or a learned item that was last touched before this has expired."""
+        return now - (self.ttl_days or 1e9) * DAY
 
     def lifetime(self, path: Path) -> float:
         """Seconds for which a value lasts after it was last said."""
@@ -68,12 +80,14 @@ def describe(name: str, settings: Settings, schema: Schema | None = None) -> Pub
     template = spec.prompts.context and read_text(settings.folder / spec.prompts.context, "the context template")
     if template:
         Wording(template, place=str(spec.prompts.context))
-    copied = ("mode", "history", "summary", "profile", "quiet_seconds", "max_wait_seconds", "batch_tokens")
+    copied = ("mode", "history", "summary", "profile", "facts", "entities")
+    timing = ("quiet_seconds", "max_wait_seconds", "batch_tokens")
     aging = ("ttl_days", "stale_days", "retention_days")
     return Published(
         name=name,
         json_schema=schema.json if schema else {},
         dynamic=bool(schema and schema.dynamic),
         context_template=template,
-        **{key: getattr(spec, key) for key in (*copied, *aging)},
+        policy=spec.policy.model_dump(include={"never", "never_matching"}) | {"check": spec.policy.check is not None},
+        **{key: getattr(spec, key) for key in (*copied, *timing, *aging)},
     )

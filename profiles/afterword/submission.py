@@ -65,7 +65,7 @@ def read_submission(
         turn_id=None if turn_id is None else read_id(turn_id, "turn_id"),
         agent_id=None if agent_id is None else read_id(agent_id, "agent_id"),
         at=None if at is None else read_time(at, "at"),
-        metadata=None if metadata is None else _read_metadata(metadata),
+        metadata=None if metadata is None else read_metadata(metadata),
         final=bool(final),
         bulk=bool(bulk),
     )
@@ -94,19 +94,19 @@ def _read_messages(given: object) -> list[Message]:
     return messages
 
 
-def _read_metadata(given: object) -> dict[str, Any]:
+def read_metadata(given: object, name: str = "metadata") -> dict[str, Any]:
     if not isinstance(given, Mapping):
-        raise InvalidInput(f"metadata must be a dict, not {type(given).__name__}")
+        raise InvalidInput(f"{name} must be a dict, not {type(given).__name__}")
     try:
         text = json.dumps(dict(given), ensure_ascii=False, allow_nan=False, default=to_jsonable_python)
     except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidInput(f"metadata cannot be stored as JSON: {error}") from None
+        raise InvalidInput(f"{name} cannot be stored as JSON: {error}") from None
     if len(text) > MAX_METADATA_CHARS:
-        raise InvalidInput(f"metadata has {len(text):,} characters as JSON; the limit is {MAX_METADATA_CHARS:,}")
+        raise InvalidInput(f"{name} has {len(text):,} characters as JSON; the limit is {MAX_METADATA_CHARS:,}")
     level = [data := json.loads(text)]
     for _ in range(MAX_METADATA_DEPTH):
         inner = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
         level = [item for item in inner if isinstance(item, dict | list)]
     if level:
-        raise InvalidInput(f"metadata is nested more than {MAX_METADATA_DEPTH} levels deep")
+        raise InvalidInput(f"{name} is nested more than {MAX_METADATA_DEPTH} levels deep")
     return dict(clean_json(data))

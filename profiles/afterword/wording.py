@@ -6,7 +6,7 @@ from string import Template
 from afterword.errors import ConfigError, choices
 from afterword.text import BLOCK_CLOSE, BLOCK_OPEN
 
-SECTIONS = ("profile", "summary", "pending", "recent")
+SECTIONS = ("profile", "summary", "pending", "recent", "notes", "memories", "shared")
 
 
 class Wording:

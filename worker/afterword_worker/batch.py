@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from afterword import tokens
+from afterword.knowledge.review import Known
 from afterword.messages import Message, local_time
 from afterword.profile.evidence import Line
 from afterword.profile.words import questions
@@ -25,6 +26,7 @@ class Batch:
     progress: Progress | None
     asked: str
     weight: int
+    facts: Sequence[Known] = ()  # those that its prompt shows
 
     @property
     def can_split(self) -> bool:
@@ -34,6 +36,10 @@ class Batch:
     def open_question(self) -> str:
         last = next((line for line in reversed(self.lines) if line.role in ("user", "assistant")), None)
         return questions(self.asked) if last is None else questions(last.text) if last.role == "assistant" else ""
+
+    @property
+    def said(self) -> list[str]:
+        return [line.text for line in self.lines if line.role == "user"]
 
     def transcript(self) -> str:
         """Only a message's first line starts at the margin, so its text cannot pose as another speaker."""

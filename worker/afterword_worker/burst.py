@@ -34,6 +34,7 @@ async def finish(engine: Engine, progress: Callable[[int], None] | None) -> None
         await asyncio.sleep(pause := min(pause * 1.2, 0.25))
     for chore in (refresh_profiles, delete_old_messages):
         await chore(services, list(engine.plans.values()))
+    await engine.embedding.finish()
     if failed := engine.outcomes["set_aside"]:
         raise DigestFailed(
             f"{plural(failed, 'message')} could not be digested; `afterword status` says why, and `afterword retry` "

@@ -9,12 +9,14 @@ from sqlalchemy import Connection
 
 from afterword import tracing
 from afterword.errors import StoreUnavailable
-from afterword.store import batches, owners, spending
+from afterword.store import batches, owners, related, spending
 from afterword.store.batches import Backlog, Outcome
+from afterword.store.finding import Query
 from afterword.store.leases import Claim, LeaseLost
 from afterword.store.spending import OverLimit, Spend
 from afterword_worker.batch import Batch
 from afterword_worker.calls import Calls
+from afterword_worker.embedding import Embedding
 from afterword_worker.faults import Fault, Kind, backoff
 from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
@@ -32,8 +34,8 @@ _COMMIT_TRIES = 30
 class Job:
     """`route` is None for a spec that only keeps history."""
 
-    def __init__(self, services: Services, claim: Claim, plan: Plan, route: Route | None) -> None:
-        self.services, self.claim, self.plan = services, claim, plan
+    def __init__(self, services: Services, claim: Claim, plan: Plan, route: Route | None, embedding: Embedding) -> None:
+        self.services, self.claim, self.plan, self.embedding = services, claim, plan, embedding
         self.calls = Calls(services, route) if route else None
         self._started = time.monotonic()
 
@@ -57,6 +59,11 @@ class Job:
             backlog = await self.services.read(batches.read, self.claim, plan.published, max_weight)
             window = self.calls.route.provider.model.window if self.calls else _NO_WINDOW
             batch, prompt = plan.prepare(backlog, max_weight, window)
+            if len(batch.facts) < len(backlog.facts) and batch.said:  # not all fit, so the related ones go first
+                vectors = await self.embedding.quickly(batch.said[-16:])
+                query = Query("\n".join(batch.said), related.MOST, vectors, self.embedding.tag)
+                backlog = await self.services.read(related.first, entry, plan.published, backlog, query)
+                batch, prompt = plan.prepare(backlog, max_weight, window)
             span.link(row.trace for row in backlog.rows[: len(batch.lines)])
             try:
                 try:
@@ -84,6 +91,7 @@ class Job:
         with tracing.span("commit", messages=len(outcome.finished)) as span:
             arguments = (self.claim, plan.published, plan.schema, backlog, outcome, span.reference)
             await self._write(lambda connection: batches.commit(connection, *arguments))
+        self.embedding.wake()
         counts = {"applied": len(outcome.verdict.changes), "dropped": len(outcome.verdict.dropped)}
         metrics.messages.labels(plan.name).inc(len(outcome.finished))
         for name, count in counts.items():

@@ -14,10 +14,11 @@ from sqlalchemy import Connection
 
 from afterword.config import ModelSettings
 from afterword.errors import ConfigError, StoreUnavailable
-from afterword.store import fleet, leases, specs
+from afterword.store import embeddings, fleet, leases, specs
 from afterword.store.leases import Claim, Lease, LeaseLost
 from afterword_worker.batch import SMALLEST_PART
 from afterword_worker.digest import Job
+from afterword_worker.embedding import Embedding
 from afterword_worker.plan import Plan
 from afterword_worker.routes import Gate, Provider, Route, choose
 from afterword_worker.services import Services
@@ -43,10 +44,12 @@ class Engine:
         self._runners: set[asyncio.Task[None]] = set()
         self._background: list[asyncio.Task[None]] = []
         self._last_tenant = ""
+        self.embedding = Embedding(services)
         self.consumer: Consumer | None = None
 
     async def start(self) -> None:
         await self._beat()
+        await self.services.write(embeddings.publish, self.embedding.name)
         self._spawn(self._keep_beating())
         for provider in self.providers.values():
             if provider.model.engine:
@@ -59,6 +62,8 @@ class Engine:
             self.consumer = Consumer(self)
             self._spawn(self.consumer.keep_running())
         self._spawn(self._keep_sweeping())
+        if self.embedding.embedder:
+            self._spawn(self.embedding.keep_going())
         self._spawn(keep_up(self.services, list(self.plans.values())))
         for name, (route, *_) in self.routes.items():
             model, plan = route.provider.model, route.plan
@@ -93,6 +98,7 @@ class Engine:
         for provider in self.providers.values():
             if provider.model.engine:
                 await provider.model.engine.stop()
+        self.embedding.close()
         self.services.close()
 
     def wake(self) -> None:
@@ -113,6 +119,7 @@ class Engine:
             "in_flight": len(self._held),
             "paused": [{"model": model, "cause": cause} for model, cause in sorted(paused)],
             "outages": dict(self.outages),
+            "embedder": self.embedding.report(),
         }
 
     def note(self, service: str, error: Exception | None) -> None:
@@ -172,7 +179,7 @@ class Engine:
             route.provider.in_flight += 1
         self.wake()
         try:
-            outcome = await Job(self.services, claim, self.plans[name], route).run()
+            outcome = await Job(self.services, claim, self.plans[name], route, self.embedding).run()
         except LeaseLost:
             outcome = "lease_lost"
             log.warning("lease lost; nothing was written", extra={"spec": name, "session": claim.entry.session})

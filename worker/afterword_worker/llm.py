@@ -5,7 +5,6 @@ Importing this module takes seconds, so only a worker that is starting does.
 
 import asyncio
 import json
-import logging
 import os
 import re
 from collections.abc import Callable
@@ -13,13 +12,10 @@ from copy import deepcopy
 from functools import cache, partial
 from typing import Any
 
-# litellm reads these as it is imported. Without them it fetches lists from the web and loads any .env file it finds.
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+from afterword.litellm_import import litellm
 
+# isort: split
 import instructor
-import litellm
 from instructor import Mode
 from instructor.core import IncompleteOutputException, InstructorRetryException
 from instructor.utils import extract_json_from_codeblock
@@ -34,12 +30,6 @@ from afterword_worker import local
 from afterword_worker.faults import Fault, Kind, classify
 from afterword_worker.plan import Prompt
 from afterword_worker.reply import Reply, Shape
-
-litellm.suppress_debug_info = True
-# At their lower levels these log whole prompts, and instructor repeats each fault that the worker reports itself.
-for _name, _level in {"LiteLLM": logging.WARNING, "openai": logging.WARNING, "instructor": logging.CRITICAL}.items():
-    if not logging.getLogger(_name).level:
-        logging.getLogger(_name).setLevel(_level)
 
 _UNKNOWN_WINDOW = 8192
 _OTHER_TOKENIZERS = 0.75  # prompts are counted in cl100k_base; a model's own tokenizer may need a third more
@@ -56,7 +46,7 @@ class Model:
         self._target = re.sub("^ollama/", "ollama_chat/", name)
         self._is_ollama = self._target.startswith("ollama_chat/")
         self._api_base = settings.api_base or api_base
-        self._api_key = _api_key(name, settings)
+        self._api_key = settings.api_key(name)
         self._info: dict[str, Any] = {} if self.engine else self._look_up()
 
         nearby = bool(self.engine) or self._is_ollama
@@ -155,12 +145,6 @@ class Model:
         own_prices = self.settings.input_price is not None or self.settings.output_price is not None
         billed = None if own_prices else response._hidden_params.get("response_cost")  # it knows of cached tokens
         return Spend(self.name, input_tokens, output_tokens, billed or self.cost(input_tokens, output_tokens))
-
-
-def _api_key(name: str, settings: ModelSettings) -> str | None:
-    if settings.api_key_env and not os.environ.get(settings.api_key_env):
-        raise ConfigError(f"the model {name} takes its key from {settings.api_key_env}, which is not set")
-    return os.environ[settings.api_key_env] if settings.api_key_env else None
 
 
 @cache

@@ -12,7 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import litellm
+from afterword.litellm_import import litellm
+
+# isort: split
 from litellm.llms.custom_llm import CustomLLM
 from litellm.utils import custom_llm_setup
 

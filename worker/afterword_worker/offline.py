@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from afterword.store import batches, leases
+from afterword.store import batches, leases, related
 from afterword.store.database import Database
+from afterword.store.finding import Query
 from afterword_worker.plan import Plan, Prompt
 from afterword_worker.reply import Reply
 
@@ -19,7 +20,12 @@ def digest_due(
         plan, session_id = plans[claim.entry.spec], claim.entry.session_id
         try:
             backlog = database.read(batches.read, claim, plan.published, plan.max_weight)
-            batch, prompt = plan.prepare(backlog, plan.max_weight, (windows or {}).get(plan.name, 10**9))
+            window = (windows or {}).get(plan.name, 10**9)
+            batch, prompt = plan.prepare(backlog, plan.max_weight, window)
+            if len(batch.facts) < len(backlog.facts):
+                query = Query("\n".join(batch.said), related.MOST)
+                backlog = database.read(related.first, claim.entry, plan.published, backlog, query)
+                batch, prompt = plan.prepare(backlog, plan.max_weight, window)
             reply = answer(plan, session_id, prompt) if prompt else None
             outcome = plan.conclude(backlog, batch, reply, session_id, "scripted")
             database.write(batches.commit, claim, plan.published, plan.schema, backlog, outcome, None)

@@ -7,18 +7,20 @@ from hashlib import sha256
 from afterword import tokens
 from afterword.config import Settings, read_text
 from afterword.errors import ConfigError, InvalidInput
-from afterword.policy import Policy
+from afterword.knowledge.review import KnowledgeReview, Known, local_id
+from afterword.policy import policy_of
 from afterword.profile.edits import locate
 from afterword.profile.evidence import Evidence, Line
 from afterword.profile.fold import Change, State, Verdict, nest
 from afterword.profile.lines import profile_lines
-from afterword.profile.loading import imported, load_schema
+from afterword.profile.loading import load_schema
 from afterword.profile.review import Review
 from afterword.profile.words import Text, telling, words
 from afterword.spec import describe
+from afterword.store import related
 from afterword.store.batches import Backlog, Outcome
 from afterword.summary import Summary, narrative_words, roll
-from afterword.text import to_json
+from afterword.text import one_line, to_json
 from afterword_prompts import Template, TemplateProblem, built_in
 from afterword_worker import reply
 from afterword_worker.batch import Batch, cut
@@ -26,8 +28,29 @@ from afterword_worker.reply import Reply, Shape
 
 KNOWN_TOKENS = 800  # of the profile, in a prompt
 _VARIABLES = {
-    "system": ("summary", "summary_words", "fields", "dynamic", "language", "instructions", "only", "never"),
-    "batch": ("messages", "known", "known_fields", "previous_summary", "notes", "notes_full", "summary", "profile"),
+    "system": (
+        "summary",
+        "summary_words",
+        "fields",
+        "dynamic",
+        "language",
+        "instructions",
+        "only",
+        "never",
+        "facts",
+        "entities",
+    ),
+    "batch": (
+        "messages",
+        "known",
+        "known_fields",
+        "previous_summary",
+        "notes",
+        "notes_full",
+        "summary",
+        "profile",
+        "known_facts",
+    ),
 }
 _EXAMPLES = re.compile(r"\b(?:e\.?g\b|such as\b|for (?:example|instance)\b|examples?\b|like\b|z\. ?B\.)(.*)", re.I)
 _CONTROL = Batch([Line("user", "Hello, can you help me?"), Line("assistant", "Of course.")], [], None, "", 0)
@@ -55,18 +78,16 @@ class Plan:
             self._read_only = [locate(field, self.schema, State()) for field in spec.read_only]
         except InvalidInput as error:
             raise ConfigError(f"read_only of the spec {name!r} has the {error}") from None
-        check = spec.policy.check
-        check = imported(check, settings.folder, "policy check") if isinstance(check, str) else check
-        if check is not None and not callable(check):
-            raise ConfigError(f"policy.check of the spec {name!r} must be a function, as in package.module:function")
-        self.policy = Policy(spec.policy, check)
-        self.shape = Shape(self.schema if spec.profile else None, summary=spec.summary, hidden=self._read_only)
-        if not (spec.history or spec.summary or spec.profile):
+        self.policy = policy_of(self.published, settings)
+        self.shape = Shape(spec, self.schema, self._read_only)
+        if not (spec.history or self.needs_model):
             raise ConfigError(f"the spec {name!r} has history, summary and profile all off, so it would keep nothing")
         try:
             system, self._batch = (self._template(part, settings) for part in ("system", "batch"))
             variables = {
                 "summary": spec.summary,
+                "facts": spec.facts,
+                "entities": spec.entities,
                 "summary_words": narrative_words(spec.summary_words),
                 "dynamic": self.shape.dynamic,
                 "language": spec.language,
@@ -77,7 +98,7 @@ class Plan:
             self._system = system.render(**variables, fields=[reply.describe(slot) for slot in self.shape.slots])
             schema_text = to_json(self.shape.json_schema)
             self.fixed_tokens = tokens.count(self._system) + tokens.count(schema_text)
-            self.control = self._prompt(_CONTROL.transcript(), State(), Summary(), 0)
+            self.control = self._prompt(_CONTROL.transcript(), State(), Summary(), 0, [])
             # What a model might copy. A description's own words are left out, since they may name the choices.
             examples = [match[1] for slot in self.shape.slots if (match := _EXAMPLES.search(slot.description))]
             overrides = [
@@ -90,7 +111,7 @@ class Plan:
 
     @property
     def needs_model(self) -> bool:
-        return self.spec.summary or self.spec.profile
+        return self.published.learns
 
     @property
     def max_weight(self) -> int:
@@ -106,22 +127,25 @@ class Plan:
         if not ("user" in roles and self.needs_model) and not ("assistant" in roles and self.spec.summary):
             return batch, None
         while True:
-            prompt = self._prompt(batch.transcript(), backlog.known, summary, known_tokens)
+            facts = related.fitting(backlog.facts, min(related.budget(batch.weight), known_tokens // 2))
+            prompt = self._prompt(batch.transcript(), backlog.known, summary, known_tokens, facts)
             if prompt.tokens <= window or not batch.can_split:
-                return batch, prompt
+                return replace(batch, facts=facts), prompt
             batch = cut(
                 backlog.rows, backlog.asked, min(batch.weight - (prompt.tokens - window), batch.weight * 9 // 10)
             )
 
     def conclude(self, backlog: Backlog, batch: Batch, answer: Reply | None, session_id: str, model: str) -> Outcome:
         verdict, summary = Verdict([], []), None
-        if answer and self.spec.profile and not backlog.rows[0].summary_only:
+        if answer and not backlog.rows[0].summary_only:
             evidence = Evidence(batch.lines, batch.asked, self._wording)
-            limit = self.spec.max_dynamic_fields
-            known = replace(backlog.known, pins=backlog.known.pins + self._read_only)
-            verdict = self.policy.enforced(
-                Review(self.schema, known, evidence, session_id, limit).run(answer.proposals)
-            )
+            if self.spec.profile:
+                known = replace(backlog.known, pins=backlog.known.pins + self._read_only)
+                review = Review(self.schema, known, evidence, session_id, self.spec.max_dynamic_fields)
+                verdict = review.run(answer.proposals)
+            more = KnowledgeReview(batch.facts, evidence, session_id, translated=bool(self.spec.language))
+            changes, dropped = more.run(answer.knowledge)
+            verdict = self.policy.enforced(Verdict(verdict.changes + changes, verdict.dropped + dropped))
         if answer and self.spec.summary:
             said = None if self.spec.language else "\n".join(line.text for line in batch.lines)
             old = self._summary(backlog)
@@ -133,7 +157,7 @@ class Plan:
     def _summary(self, backlog: Backlog) -> Summary:
         return Summary.parse(backlog.summary_text if self.spec.summary else None)
 
-    def _prompt(self, transcript: str, known: State, summary: Summary, known_tokens: int) -> Prompt:
+    def _prompt(self, transcript: str, known: State, summary: Summary, known_tokens: int, facts: list[Known]) -> Prompt:
         values = self.schema.visible(known.values, known.fields)
         lines = profile_lines(nest(values), None)
         if not tokens.fits("\n".join(lines), known_tokens):
@@ -148,6 +172,7 @@ class Plan:
             profile=self.spec.profile,
             known="\n".join(lines),
             known_fields=[_field(field) for field in known.fields if field.path in in_use and self.shape.dynamic],
+            known_facts=[f"{local_id(number)}: {one_line(fact.text)}" for number, fact in enumerate(facts, 1)],
             previous_summary=summary.narrative,
             notes=summary.notes,
             notes_full=bool(summary.notes) and summary.is_crowded(self.spec.summary_words),

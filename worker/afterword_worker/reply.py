@@ -7,18 +7,24 @@ The schema that is sent keeps to what every provider takes: closed objects, ever
 formats and few unions. The user's own schema is enforced afterwards, in code.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from afterword.config import Spec
+from afterword.knowledge.review import Proposed, is_local_id
 from afterword.profile.dynamic import TYPES
 from afterword.profile.fold import Path
-from afterword.profile.review import Proposal
+from afterword.profile.review import Proposal, is_nothing
 from afterword.profile.schema import Schema
 from afterword.profile.slots import Node, Slot
 from afterword.text import to_json
 
 MAX_PROPOSALS = 1000
+MAX_ITEMS = 200  # facts in one reply, and as many entities and relations
+_KNOWLEDGE = ("facts", "entities", "relations")
+_LISTS = {"topics": "[;,]", "aliases": "[;,]", "attributes": r";|,(?=[^,:;]+: )"}
 _MAX_UNIONS = 16  # Anthropic's limit; past it, an empty list stands for null
 _TEXT = {"type": "string"}
 _WORDS = {"integer": "whole number", "number": "number", "boolean": "true or false"}
@@ -31,11 +37,13 @@ class Reply:
     proposals: list[Proposal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     settled: list[int] = field(default_factory=list)
+    knowledge: Proposed = field(default_factory=Proposed)
 
 
 class Shape:
-    def __init__(self, schema: Schema | None, *, summary: bool, hidden: Sequence[Path] = ()) -> None:
-        """Without a schema, no profile is asked for. `hidden` are fields that the model may not write."""
+    def __init__(self, spec: Spec, own: Schema, hidden: Sequence[Path] = ()) -> None:
+        """`hidden` are fields that the model may not write."""
+        schema, summary = own if spec.profile else None, spec.summary
         slots = schema.slots.values() if schema else ()
         self.slots = [slot for slot in slots if not any(slot.path[: len(path)] == path for path in hidden)]
         self.dynamic = bool(schema and schema.dynamic)
@@ -49,12 +57,18 @@ class Shape:
         if self.dynamic:
             kind = {"type": "string", "enum": list(TYPES)}
             parts["fields"] = _array(_object({"name": _TEXT, "value": _TEXT, "type": kind, "description": _TEXT}))
-        if schema:
-            parts["implied"] = parts["retracted"] = _array({"$ref": "#/$defs/claim"})
+        if spec.facts:
+            quote = ["quote"] if spec.language else []  # a translation cannot be found in the user's words
+            parts["facts"] = _records("text", *quote, "topics", "date", "until", "replaces")
+        if spec.entities:
+            parts["entities"] = _records("name", "type", "description", "aliases", "attributes")
+            parts["relations"] = _records("source", "relation", "target")
+        claims = ["implied"] * bool(schema) + ["retracted"] * bool(schema or spec.facts)
+        parts |= dict.fromkeys(claims, _array({"$ref": "#/$defs/claim"}))
         if summary:
             parts |= {"notes": _array(_TEXT), "settled": _array({"type": "integer"})}
         self.json_schema: Node = _object(parts) | {"title": "Memory"}
-        if schema:
+        if claims:
             self.json_schema["$defs"] = {"claim": _object(dict.fromkeys(("quote", "field", "value"), _TEXT))}
 
     def read(self, data: Any) -> Reply:
@@ -82,7 +96,17 @@ class Shape:
             if _text(item, "field")
         ]
         settled = [int(item) for item in _items(data, "settled", int | str) if str(item).isdecimal()]
-        return Reply(_text(data, "summary"), proposals[:MAX_PROPOSALS], _items(data, "notes", str), settled)
+        asked = self.json_schema["properties"]
+        lists = (
+            [_record(item) for item in _items(data, key, dict | str)[:MAX_ITEMS] if key in asked] for key in _KNOWLEDGE
+        )
+        of_facts = [claim for claim in proposals if claim.retract and "facts" in asked and self._is_fact(claim.field)]
+        proposals = [proposal for proposal in proposals[:MAX_PROPOSALS] if proposal not in of_facts]
+        knowledge = Proposed(**dict(zip(_KNOWLEDGE, lists, strict=True)), retracted=of_facts[:MAX_ITEMS])
+        return Reply(_text(data, "summary"), proposals, _items(data, "notes", str), settled, knowledge)
+
+    def _is_fact(self, name: str) -> bool:
+        return is_local_id(name) and not any(slot.name == name for slot in self.slots)
 
     def _filled(self, node: dict[str, Any], prefix: str) -> Iterator[Proposal]:
         for key, value in node.items():
@@ -141,6 +165,22 @@ def _value(node: Node, *, inner: bool = False) -> Node:
 
 def _object(properties: dict[str, Any]) -> Node:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _records(*keys: str) -> Node:
+    """Every part is text, lists too, since that takes the fewest tokens to describe."""
+    return _array(_object(dict.fromkeys(keys, _TEXT)))
+
+
+def _record(item: dict[str, Any] | str) -> dict[str, Any]:
+    given = {"text": item} if isinstance(item, str) else item
+    record: dict[str, Any] = {}
+    for key, value in given.items():
+        value = [f"{name}: {part}" for name, part in value.items()] if isinstance(value, dict) else value
+        text = "; ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+        text = "" if is_nothing(text) else text
+        record[key] = list(filter(None, map(str.strip, re.split(_LISTS[key], text)))) if key in _LISTS else text
+    return record
 
 
 def _array(items: Node) -> Node:

@@ -10,9 +10,10 @@ from typing import Any, Generic
 from pydantic import BaseModel
 
 from afterword.client.memory import Memory, P
-from afterword.config import DEFAULT_SPEC, load_settings
+from afterword.config import DEFAULT_SPEC, NO_EMBEDDER, load_settings
 from afterword.profile.partial import plain
-from afterword.store import backlog, specs
+from afterword.search.vectors import stored
+from afterword.store import backlog, embeddings, specs
 from afterword_worker.offline import digest_due
 from afterword_worker.plan import Plan, Prompt
 from afterword_worker.reply import Reply
@@ -31,7 +32,7 @@ class ScriptedMemory(Memory[P], Generic[P]):
         self._folder = TemporaryDirectory(prefix="afterword-")
         self.database_url = f"sqlite:///{Path(self._folder.name, 'memory.db')}"
         loaded = load_settings(config, alone=True, schema=schema, database_url=self.database_url, **settings)
-        loaded = loaded.model_copy(update={"redis_url": None})
+        loaded = loaded.model_copy(update={"redis_url": None, "embedder": loaded.embedder or NO_EMBEDDER})
         self._set_up(loaded, "default", None if isinstance(schema, str) else schema, DEFAULT_SPEC, best_effort=False)
         self._plans = {name: Plan(name, loaded) for name in loaded.specs}
         self._database.write(specs.publish, [plan.published for plan in self._plans.values()])
@@ -57,6 +58,8 @@ class ScriptedMemory(Memory[P], Generic[P]):
     def _flushing(self, user: str | None, session: str | None, spec: str | None, wait: float | None) -> Iterator[float]:
         self._database.write(backlog.hurry, self._scope(user, session, spec))
         digest_due(self._database, self._plans, self._answer)
+        while (embedder := self._embedders.current()) and (texts := self._database.write(embeddings.claim, 0, 64)):
+            self._database.write(embeddings.store, stored(list(texts), embedder(list(texts.values())), embedder.name))
         return iter(())
 
     def _answer(self, plan: Plan, _session_id: str, prompt: Prompt) -> Reply:

@@ -1,25 +1,29 @@
 """What all of the client's methods share: settings, connections, and the handling of outages."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel
 
+from afterword.client.embedders import Embedders
 from afterword.config import Settings
-from afterword.errors import StoreUnavailable
+from afterword.errors import InvalidInput, StoreUnavailable
 from afterword.messages import read_id
 from afterword.profile.schema import Schema
 from afterword.spec import Published, describe
 from afterword.store import specs
 from afterword.store.backlog import Scope
 from afterword.store.database import open_database
+from afterword.store.reading import View
 from afterword.wakeup import Wakeups
 
 log = logging.getLogger("afterword")
 
+APPLICATION = "application"
+Namespaces = str | Sequence[str] | None
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -40,6 +44,14 @@ def in_an_outage(fallback: Callable[[], object]) -> Callable[[F], F]:
     return decorate
 
 
+def read_namespaces(given: Namespaces) -> list[str]:
+    """Every reader sees "", which is the whole tenant's."""
+    names = list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
+    if len(names) > 100:
+        raise InvalidInput(f"namespace has {len(names):,} items; the limit is 100")
+    return ["", *(read_id(name, "namespace") for name in names if name != "")]
+
+
 class Base:
     def _set_up(
         self, settings: Settings, tenant: str, schema: type[BaseModel] | None, spec: str, best_effort: bool
@@ -50,6 +62,7 @@ class Base:
         self._assumed = {name: describe(name, settings) for name in settings.specs}
         self._database = open_database(settings)
         self._wakeups = Wakeups(settings.redis_url, settings.queue_prefix) if settings.redis_url else None
+        self._embedders = Embedders(settings, self._database)
         self._is_view = False
 
     def for_tenant(self, tenant: str) -> Self:
@@ -77,6 +90,11 @@ class Base:
             None if session_id is None else read_id(session_id, "session_id"),
             None if spec is None else [self._published(spec).name],
         )
+
+    def _view(self, user_id: object, namespace: Namespaces, spec: str | None, *, own: bool = False) -> View:
+        """With `own`, a user's view has nothing that is shared."""
+        user = None if user_id is None else read_id(user_id, "user_id")
+        return View(self.tenant, user, () if own and user else read_namespaces(namespace), self._published(spec))
 
     def _published(self, spec: str | None) -> Published:
         name = self._spec if spec is None else read_id(spec, "spec")

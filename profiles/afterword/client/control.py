@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from afterword.client.base import Base, in_an_outage
+from afterword.client.base import APPLICATION, Base, in_an_outage
 from afterword.errors import ConfigError, InvalidInput
 from afterword.masking import mask_data
 from afterword.messages import read_id, read_time
@@ -20,9 +20,9 @@ from afterword.store.editing import Edited, Editor
 from afterword.store.explaining import Entry, Explanation
 from afterword.store.forgetting import Removed
 from afterword.store.forgetting_values import ValueForgetting
+from afterword.store.owners import Space
 from afterword.text import clean_json, to_json
 
-_APPLICATION = "application"
 _unedited = in_an_outage(lambda: Edited(accepted=False))
 
 
@@ -33,10 +33,20 @@ class Control(Base):
         return self._database.read(explaining.explain, self.tenant, read_id(user_id, "user_id"), self._published(spec))
 
     @in_an_outage(list)
-    def history(self, user_id: str, field: str | None = None, *, spec: str | None = None) -> list[Entry]:
-        """Every change, dropped proposals included, oldest version first."""
-        user_id, field = read_id(user_id, "user_id"), None if field is None else read_id(field, "field")
-        return self._database.read(explaining.history, self.tenant, user_id, self._published(spec), field)
+    def history(
+        self,
+        user_id: str | None = None,
+        field: str | None = None,
+        *,
+        id: str | None = None,
+        namespace: str | None = None,
+        spec: str | None = None,
+    ) -> list[Entry]:
+        """Every change, dropped proposals included, oldest version first: all, a field's, or an item's by its `id`."""
+        given = {"user_id": user_id, "namespace": namespace or None, "field": field, "id": id}
+        user, space, field, id = (None if value is None else read_id(value, name) for name, value in given.items())
+        whose = Space(self.tenant, user, space or "")
+        return self._database.read(explaining.history, whose, self._published(spec), field, id)
 
     @in_an_outage(dict)
     def profile(
@@ -62,7 +72,7 @@ class Control(Base):
         value: Any,
         *,
         pin: bool = False,
-        by: str = _APPLICATION,
+        by: str = APPLICATION,
         spec: str | None = None,
     ) -> Edited:
         """Give a field, named with dots, its whole value. With `pin` the model can no longer change it."""
@@ -76,21 +86,21 @@ class Control(Base):
 
     @_unedited
     def clear(
-        self, user_id: str, field: str, *, pin: bool = False, by: str = _APPLICATION, spec: str | None = None
+        self, user_id: str, field: str, *, pin: bool = False, by: str = APPLICATION, spec: str | None = None
     ) -> Edited:
         """Empty a field. Its history stays; `forget` removes that too. With `pin` it stays empty."""
         return self._edit("clear", user_id, field, None, pin, by, spec)
 
     @_unedited
-    def pin(self, user_id: str, field: str, *, by: str = _APPLICATION, spec: str | None = None) -> Edited:
+    def pin(self, user_id: str, field: str, *, by: str = APPLICATION, spec: str | None = None) -> Edited:
         return self._edit("pin", user_id, field, None, True, by, spec)
 
     @_unedited
-    def unpin(self, user_id: str, field: str, *, by: str = _APPLICATION, spec: str | None = None) -> Edited:
+    def unpin(self, user_id: str, field: str, *, by: str = APPLICATION, spec: str | None = None) -> Edited:
         return self._edit("unpin", user_id, field, None, False, by, spec)
 
     @_unedited
-    def rollback(self, user_id: str, version: int, *, by: str = _APPLICATION, spec: str | None = None) -> Edited:
+    def rollback(self, user_id: str, version: int, *, by: str = APPLICATION, spec: str | None = None) -> Edited:
         """Bring the profile and its pins back to an earlier version. That is itself a new version."""
         edited = self._database.write(editing.roll_back, self._editor(user_id, by, spec), version)
         self._wake()

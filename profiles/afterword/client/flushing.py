@@ -1,11 +1,12 @@
 """Waiting for pending work. The steps are written once; each client sleeps between them in its own way."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 
 from afterword.errors import DigestFailed, FlushTimeout
-from afterword.store import backlog, fleet
+from afterword.store import backlog, embeddings, fleet
 from afterword.store.backlog import Remaining, Scope
 from afterword.store.database import Database
 from afterword.text import plural
@@ -33,6 +34,9 @@ def steps(database: Database, scope: Scope, timeout: float | None, wake: Callabl
                 log.warning("flush is waiting: %s", why)
         if left.not_due:
             database.write(backlog.hurry, scope)
+        yield min(0.01 + waited / 10, 0.25)
+    # Search works without vectors, so being out of time for them is no failure.
+    while (waited := time.monotonic() - started) < (timeout or math.inf) and database.read(embeddings.awaited, scope):
         yield min(0.01 + waited / 10, 0.25)
     if errors := database.write(backlog.report_failures, scope):
         raise DigestFailed(

@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Generic, TypedDict, Unpack, cast, overload
 
@@ -12,21 +13,26 @@ from typing_extensions import TypeVar
 
 from afterword import tracing
 from afterword.client import flushing
-from afterword.client.base import in_an_outage
+from afterword.client.base import Namespaces, in_an_outage, read_namespaces
 from afterword.client.control import Control
+from afterword.client.explicit import Explicit
 from afterword.client.operations import Operations
+from afterword.client.searching import Searching
 from afterword.config import DEFAULT_SPEC, load_settings
-from afterword.context import Context, assemble
+from afterword.context import Context, Material, assemble
 from afterword.errors import InvalidInput, SchemaMismatch, StoreUnavailable
 from afterword.messages import read_id
 from afterword.profile.schema import Schema
 from afterword.spec import Published
 from afterword.store import intake, recall
 from afterword.store.intake import Receipt
+from afterword.store.reading import View
 from afterword.submission import read_submission
 
+_MATCHES = 20
 P = TypeVar("P", default=dict[str, Any])
 ModelT = TypeVar("ModelT", bound=BaseModel)
+Embed = Callable[[list[str]], Any]
 ConfigPath = str | os.PathLike[str] | None
 
 
@@ -34,9 +40,10 @@ class Options(TypedDict, total=False):
     spec: str
     best_effort: bool
     config: ConfigPath
+    embedder: Embed | str | None
 
 
-class Memory(Control, Operations, Generic[P]):
+class Memory(Control, Explicit, Searching, Operations, Generic[P]):
     """One for a process: it is thread-safe, and connects when it is first used. Settings left at None come from the
     environment and `afterword.toml`.
     """
@@ -73,8 +80,9 @@ class Memory(Control, Operations, Generic[P]):
         spec: str = DEFAULT_SPEC,
         best_effort: bool = False,
         config: ConfigPath = None,
+        embedder: Embed | str | None = None,
     ) -> None:
-        settings = load_settings(config, database_url=database_url, redis_url=redis_url)
+        settings = load_settings(config, database_url=database_url, redis_url=redis_url, embedder=embedder)
         self._set_up(settings, tenant, schema, spec, best_effort)
 
     @in_an_outage(lambda: Receipt(accepted=False))
@@ -120,6 +128,8 @@ class Memory(Control, Operations, Generic[P]):
         *,
         spec: str | None = None,
         agent_id: str | None = None,
+        namespace: Namespaces = None,
+        query: str | None = None,
         max_tokens: int | None = 2000,
         last_turns: int | None = None,
         include_tools: bool = False,
@@ -136,21 +146,24 @@ class Memory(Control, Operations, Generic[P]):
             _amount(last_turns, "last_turns"),
             include_tools,
             after_summary,
+            read_namespaces(namespace),
+            searches=query is not None and bool(str(query).strip()),
         )
         try:
             with tracing.span("load", tenant=self.tenant, spec=request.spec) as span:
                 found = self._database.read(recall.recall, request, self._assumed)
                 span.link(found.traces)
+                material = self._with_matches(found, request, query) if request.searches else found.material
         except StoreUnavailable as error:
             self._tolerate(error)
             profile, missing = self._typed({}, self._schema or Schema({}))
             return Context(profile, missing=missing, degraded=True)
         if self._schema and found.is_published and found.spec.profile:
             _check_match(self._schema, found.spec)
-        material = found.material
         text, messages = assemble(material, found.spec.wording, max_tokens, last_turns)
         profile, missing = self._typed(found.profile, self._schema or found.spec.schema)
-        return Context(profile, material.summary, messages, found.pending, text, missing, material.recent)
+        items = (material.notes[::-1], material.memories, material.shared)
+        return Context(profile, material.summary, messages, found.pending, text, missing, material.recent, *items)
 
     @in_an_outage(bool)
     def flush(
@@ -165,6 +178,12 @@ class Memory(Control, Operations, Generic[P]):
         for pause in self._flushing(user_id, session_id, spec, timeout):
             time.sleep(pause)
         return True
+
+    def _with_matches(self, found: recall.Recalled, request: recall.Request, text: object) -> Material:
+        query = self._query(text, _MATCHES)
+        own = View(self.tenant, request.user_id, (), found.spec, ["fact", "entity"])
+        shared = View(self.tenant, None, request.namespaces, found.spec, ["shared", "entity"])
+        return replace(found.material, memories=self._find(own, query), shared=self._find(shared, query))
 
     def _flushing(self, user: str | None, session: str | None, spec: str | None, wait: float | None) -> Iterator[float]:
         yield from flushing.steps(self._database, self._scope(user, session, spec), wait, self._wake)

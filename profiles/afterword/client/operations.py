@@ -14,6 +14,7 @@ from afterword.errors import ConfigError, InvalidInput, StoreUnavailable
 from afterword.messages import read_id
 from afterword.store import backlog, door, erasure, rebuilding, rejects, transfer
 from afterword.store.forgetting import Removed
+from afterword.store.owners import Space
 from afterword.store.profiles import Profile
 from afterword.store.rebuilding import Estimate
 from afterword.store.status import Status, status
@@ -41,8 +42,8 @@ class Operations(Base):
     def rebuild(self, user_id: str | None = None, *, spec: str | None = None, dry_run: bool = False) -> Estimate:
         """Have workers digest a user's stored conversations again, or the tenant's. `dry_run` only estimates."""
         published, scope = self._published(spec), self._scope(user_id, None, None)
-        if not (published.summary or published.profile):
-            raise ConfigError(f"the spec {published.name!r} keeps neither summary nor profile")
+        if not published.learns:
+            raise ConfigError(f"the spec {published.name!r} keeps nothing but history")
         estimate, owners = self._database.at_length(lambda c: rebuilding.estimate(c, scope, published), write=False)
         for owner in () if dry_run else owners:
             self._database.write(rebuilding.start, Profile(owner, published), self.tenant)
@@ -64,6 +65,14 @@ class Operations(Base):
         while some := +self._database.at_length(lambda c: erasure.erase_some_of(c, self.tenant), write=True):
             counts += some
         return self._erased(counts, None, scrub)
+
+    @_unerased
+    def erase_namespace(self, namespace: str, *, scrub: bool = True) -> Removed:
+        """Remove all that is shared in a namespace, or with "" by the whole tenant."""
+        space = Space(self.tenant, None, namespace if namespace == "" else read_id(namespace, "namespace"))
+        counts = self._database.at_length(lambda c: erasure.erase_namespace(c, space), write=True)
+        self._scrub(scrub)
+        return Removed(dict(counts))
 
     def export(
         self, user_id: str | None = None, *, to: str | os.PathLike[str] | TextIO, all_tenants: bool = False
@@ -95,13 +104,16 @@ class Operations(Base):
         if url := self._settings.redis_url:  # with more patience than a wake-up has
             with closing(Wakeups(url, self._settings.queue_prefix, self._settings.database_timeout_seconds)) as queue:
                 jobs = queue.remove_jobs(is_theirs)
-        if scrub and not self._database.scrub(rewrite=True):
-            raise StoreUnavailable(
-                "the rows are deleted, but a reader kept the SQLite log from being emptied; erase again"
-            )
+        self._scrub(scrub)
         if jobs is None:
             raise StoreUnavailable("the rows are deleted, but Redis did not answer, so it may hold jobs; erase again")
         return Removed(dict(counts + Counter(redis_jobs=jobs)))
+
+    def _scrub(self, wanted: bool) -> None:
+        if wanted and not self._database.scrub(rewrite=True):
+            raise StoreUnavailable(
+                "the rows are deleted, but a reader kept the SQLite log from being emptied; erase again"
+            )
 
 
 @contextmanager

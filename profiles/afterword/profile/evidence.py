@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from afterword.profile.words import FILLERS, HESITANT, NO, YES, Span, Text, questions, sentences, telling, words
+from afterword.profile.fold import Change
+from afterword.profile.words import FILLERS, HESITANT, MONTHS, NO, YES, Span, Text, questions, sentences, telling, words
 from afterword.text import to_json
 
 _ALSO_YES = ("i am", "i do", "i have", "of course", "that s right", "that is right")
-_MONTHS = "january february march april may june july august september october november december".split()
 _LONGEST_QUOTE = 400
 _SOURCES = {"assistant": "the assistant's text", "tool": "a tool result", "system": "the system prompt"}
 
@@ -31,12 +31,17 @@ class Support(NamedTuple):
     quote: str
     basis: str
 
+    def behind(self, change: Change, session_id: str) -> Change:
+        """`change`, resting on these words."""
+        change = replace(change, at=self.line.at, message=self.line.message, message_id=self.line.message_id)
+        return replace(change, session_id=session_id, quote=self.quote, basis=self.basis)
+
 
 class Unsupported(Exception):
     """The message is the reason that is recorded."""
 
 
-class _Turn(NamedTuple):
+class Turn(NamedTuple):
     line: Line
     text: Text
     question: Text  # what the assistant asked just before
@@ -67,14 +72,14 @@ class _Turn(NamedTuple):
 class Evidence:
     def __init__(self, lines: Sequence[Line], asked: str = "", prompt: str = "") -> None:
         """`asked` is what the assistant said just before the batch, and `prompt` the prompt's own wording."""
-        self._turns: list[_Turn] = []
-        self._others = [(_SOURCES[line.role], Text(line.text)) for line in lines if line.role != "user"]
-        self._others.append((_SOURCES["assistant"], Text(asked)))
+        self.turns: list[Turn] = []
+        self.others = [(_SOURCES[line.role], Text(line.text)) for line in lines if line.role != "user"]
+        self.others.append((_SOURCES["assistant"], Text(asked)))
         self._prompt = Text(prompt)
         asked = questions(asked)
         for line in lines:
             if line.role == "user":
-                self._turns.insert(0, _Turn(line, Text(line.text), Text(asked)))  # the latest word counts
+                self.turns.insert(0, Turn(line, Text(line.text), Text(asked)))  # the latest word counts
                 asked = ""
             elif line.role == "assistant" and line.text.strip():
                 asked = questions(line.text)
@@ -107,28 +112,28 @@ class Evidence:
 
     def repeats(self, quote: str, before: int) -> list[Support]:
         """The earlier messages in which the user wrote the very same sentence."""
-        turns = [turn for turn in self._turns if turn.line.message < before and quote in turn.line.text]
+        turns = [turn for turn in self.turns if turn.line.message < before and quote in turn.line.text]
         return [Support(turn.line, quote, "stated") for turn in turns if quote in sentences(turn.line.text)]
 
-    def _quoted(self, quote: str) -> tuple[_Turn, Span] | None:
+    def _quoted(self, quote: str) -> tuple[Turn, Span] | None:
         quote = max(re.split(r"\.\.\.|…", quote.removeprefix("user:")), key=len)
-        found = [(turn, span) for turn in self._turns if (span := turn.text.find(quote))]
+        found = [(turn, span) for turn in self.turns if (span := turn.text.find(quote))]
         return max(found, key=lambda pair: pair[1].exact, default=None)
 
     def _stated(self, phrase: str, label: str) -> Support | None:
-        found = [(turn, span) for turn in self._turns if (span := _find(turn.text, phrase))]
+        found = [(turn, span) for turn in self.turns if (span := _find(turn.text, phrase))]
         if found and not any(map(str.isalpha, phrase)):  # a bare number belongs where its field is talked about
             found = [pair for pair in found if any(map(pair[0].text.has, words(label)))] or found
         if found:
             turn, span = found[0]
             return turn.support(span, "stated" if span.exact else "inferred")
-        agreeing = (turn for turn in self._turns if turn.answer == "yes" and _find(turn.question, phrase))
+        agreeing = (turn for turn in self.turns if turn.answer == "yes" and _find(turn.question, phrase))
         return next((turn.support(None, "inferred") for turn in agreeing), None)
 
     def _affirmed(self, value: bool, label: str) -> Support | None:
         """A true or false is never written out, so the field's name is looked for instead."""
         label = re.sub(r"^(is|has|wants|uses|likes|prefers|needs)_", "", label)
-        for turn in self._turns:
+        for turn in self.turns:
             if span := turn.text.find(label):
                 clause = re.split(r"[,;.!?]", turn.text.text[max(span.start - 100, 0) : span.start])[-1]
                 return turn.support(span, "inferred") if NO.isdisjoint(words(clause)) == value else None
@@ -136,7 +141,7 @@ class Evidence:
                 return turn.support(None, "inferred")
         return None
 
-    def _rests_on(self, turn: _Turn, span: Span, value: Any, label: str, closed: bool) -> Support:
+    def _rests_on(self, turn: Turn, span: Span, value: Any, label: str, closed: bool) -> Support:
         spans = {part: _find(turn.text, part) for part in parts(value)}
         if spans and all(spans.values()):
             return turn.support(span, "stated" if all(span and span.exact for span in spans.values()) else "inferred")
@@ -158,13 +163,13 @@ class Evidence:
 
     def refuse_if_borrowed(self, phrase: str, *, closed: bool = False, asked: bool = False) -> None:
         """With `asked`, it is enough that the assistant asked the user about it."""
-        if any(_find(turn.text, phrase) or (asked and turn.question.find(phrase)) for turn in self._turns):
+        if any(_find(turn.text, phrase) or (asked and turn.question.find(phrase)) for turn in self.turns):
             return
         wanted = telling(words(phrase))
         foreign = [
-            word for word in wanted if not any(turn.text.has(word) or turn.question.has(word) for turn in self._turns)
+            word for word in wanted if not any(turn.text.has(word) or turn.question.has(word) for turn in self.turns)
         ]
-        for source, text in self._others:
+        for source, text in self.others:
             if text.find(phrase) or 2 * sum(len(word) > 3 and text.has(word) for word in foreign) >= len(wanted) > 0:
                 raise Unsupported(f"it appears only in {source}")
         if not closed and not asked and any(map(str.isalpha, phrase)) and self._prompt.find(phrase, exact=True):
@@ -185,7 +190,7 @@ def parts(value: Any) -> Iterator[str]:
 def _find(text: Text, phrase: str) -> Span | None:
     """Also as people write a date, a long number or an address."""
     if date := re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])-0?(\d\d?)", phrase):
-        month = _MONTHS[int(date[2]) - 1]
+        month = MONTHS[int(date[2]) - 1]
         others = (text.find(f"{date[3]} {name} {date[1]}") for name in (month, month[:3]))
     elif re.fullmatch(r"\+?\d{7,20}", phrase):
         spaced = re.finditer(r"(?<!\d)" + r"[ ().-]{0,2}".join(phrase.lstrip("+")) + r"(?!\d)", text.text)

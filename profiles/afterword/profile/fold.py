@@ -28,6 +28,7 @@ class Change:
     quote: str | None = None
     basis: str | None = None  # stated or inferred; of a person's change, edit or rollback
     author: str | None = None  # None for the model
+    item: str | None = None  # the key of a fact, an entity or a relation, whose kind is then the path
     id: int = field(default=0, compare=False)  # the row, once it has been read back
     origin: int = field(default=0, compare=False)  # the row of the change that this one confirms
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from afterword.profile import dynamic
-from afterword.profile.evidence import Evidence, Support, Unsupported, parts
+from afterword.profile.evidence import Evidence, Unsupported, parts
 from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
@@ -15,9 +15,9 @@ from afterword.text import one_line, to_json
 
 _LOCKED = "the field is pinned or read-only"
 # What models write where they should write null.
-_NOTHING = re.compile(
+is_nothing = re.compile(
     r"(null|none|n/?a|unknown|unspecified|not (yet )?(specified|mentioned|provided|stated|given|known)|-+)\.?", re.I
-)
+).fullmatch
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +67,7 @@ class Review:
         )
         # A statement made twice in one batch is two changes, so that forgetting one message leaves the other.
         again = [
-            self._resting_on(change, support)
+            support.behind(change, self.session_id)
             for change in own + kept
             if change.op in ("set", "add") and change.basis == "stated"
             for support in self.evidence.repeats(change.quote or "", change.message)
@@ -128,7 +128,7 @@ class Review:
 
     def _learn(self, slot: Slot, path: Path, value: Any, quote: str | None) -> None:
         closed = '"enum":' in to_json(slot.node)
-        if value is None or (isinstance(value, str) and not closed and _NOTHING.fullmatch(value)):
+        if value is None or (isinstance(value, str) and not closed and is_nothing(value)):
             return
         is_item = slot.kind == "list" or (slot.kind == "map" and slot.node.get("type") == "array")
         change, outdated = Change("add" if is_item else "set", path, value, quote=quote), None
@@ -147,7 +147,7 @@ class Review:
             if isinstance(value, dict) and is_item and (earlier := self._namesake(path, value)):
                 value = earlier | value
                 outdated = None if identity(earlier) <= identity(value) else earlier
-            change = self._resting_on(replace(change, value=value), support)
+            change = support.behind(replace(change, value=value), self.session_id)
             change = self._normalised(change) if self.schema.declares(path) else self._defined(change, slot)
         except Unsupported as reason:
             if (path, identity(value)) not in self.held:  # repeating what the prompt showed proposes nothing
@@ -229,7 +229,7 @@ class Review:
                 raise Unsupported("the schema has no such field")
             if any(change.path[: len(lock)] == lock for lock in self.locks):
                 raise Unsupported(_LOCKED)
-            change = self._resting_on(change, self.evidence.retraction(proposal.quote, value))
+            change = self.evidence.retraction(proposal.quote, value).behind(change, self.session_id)
             self.changes[change.op, change.path, identity(change.value)] = change
         except Unsupported as reason:
             self._drop(change, str(reason))
@@ -252,11 +252,6 @@ class Review:
                 elif twin in changes and changes[twin].message == gone.message:
                     del changes[key if NO.isdisjoint(words(gone.quote or "")) else twin]
         return list(changes.values())
-
-    def _resting_on(self, change: Change, support: Support) -> Change:
-        line = support.line
-        change = replace(change, at=line.at, message=line.message, message_id=line.message_id)
-        return replace(change, session_id=self.session_id, quote=support.quote, basis=support.basis)
 
     def _drop(self, change: Change, reason: str) -> None:
         if len(to_json(change.value)) > MAX_VALUE_CHARS:

@@ -32,6 +32,7 @@ NO = frozenset(
     "nein nicht kein keine non pas nao nunca nee niet nie нет не hayır 不 没 沒 لا नहीं".split()
 )
 FILLERS = frozenset("the and you that this okay thanks thank please think hello hey good fine well just".split())
+MONTHS = "january february march april may june july august september october november december".split()
 HESITANT = frozenset("hm hmm uh um er maybe perhaps why what huh".split())
 
 
@@ -53,6 +54,10 @@ def _normal(word: str) -> str:
 
 def words(text: str) -> list[str]:
     return [_normal(word) for word in _WORD.findall(text)]
+
+
+def is_unspaced(word: str) -> bool:
+    return re.fullmatch(f"[{_UNSPACED}]", word) is not None
 
 
 def alike(one: str, other: str) -> bool:

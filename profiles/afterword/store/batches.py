@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from afterword import tokens
+from afterword.knowledge.review import Known
 from afterword.messages import Message
 from afterword.profile.fold import State, Verdict
 from afterword.profile.schema import Schema
 from afterword.profile.words import questions
 from afterword.spec import DAY, Published
-from afterword.store import leases, profiles, rebuilding, retention, schedule
+from afterword.store import entries, leases, profiles, rebuilding, related, retention, schedule
+from afterword.store.items import Items
 from afterword.store.leases import Claim
-from afterword.store.tables import REBUILT, AnyRow, messages, summaries, work
+from afterword.store.tables import LIVE, REBUILT, AnyRow, messages, summaries, work
 from afterword.text import one_line
 
 MAX_MESSAGES = 400
@@ -59,6 +61,7 @@ class Backlog:
     summary_text: str | None  # None once it has expired
     asked: str
     known: State
+    facts: Sequence[Known] = ()  # the most useful first
 
 
 class Progress(NamedTuple):
@@ -101,7 +104,8 @@ def read(connection: Connection, claim: Claim, spec: Published, budget: int) -> 
         profiles.shown_to(connection, _profile(entry, spec), entry.session_id, entry.now) if spec.profile else State()
     )
     expired = not summary or summary.at + (spec.ttl_days or math.inf) * DAY <= entry.now
-    return Backlog(rows, summary, None if expired or not summary else summary.summary, asked, known)
+    facts = related.latest(connection, entry, spec) if spec.facts else []
+    return Backlog(rows, summary, None if expired or not summary else summary.summary, asked, known, facts)
 
 
 def commit(
@@ -114,7 +118,8 @@ def commit(
     trace: str | None,
 ) -> None:
     """Everything that a batch did, and the end of its work, or nothing."""
-    now, entry = leases.fence(connection, claim.lease), claim.entry
+    user, entry = leases.fence(connection, claim.lease), claim.entry
+    now = user.now
     key = _rows_of(entry)
     done, progress = outcome.finished, outcome.progress
     leases.require(connection.execute(_FINISH, key | {"seqs": [row.seq for row in done]}).rowcount == len(done))
@@ -140,9 +145,17 @@ def commit(
             connection.execute(_ROLL, rolled | key)
         else:
             connection.execute(_NEW_SUMMARY, rolled | schedule.key_of(entry))
+        if entry.generation == LIVE and (rolled["summary"] or (old and old.summary)):
+            entries.renew_summary(connection, user, spec.name, entry.session)
+    if spec.history:
+        entries.add_messages(connection, user, spec.name, done, entry)
     told = {row.id: {"agent_id": row.agent_id, "metadata": row.metadata} for row in backlog.rows}
     profile = _profile(entry, spec, schema)
-    profiles.record(connection, profile, outcome.verdict, now, {**outcome.source}, told, trace)
+    items = Items(connection, user, spec.name, entry.generation)
+    changes = items.keyed(outcome.verdict.changes)
+    changes += items.ended_with(changes)
+    profiles.record(connection, profile, Verdict(changes, outcome.verdict.dropped), now, outcome.source, told, trace)
+    items.renew(change.item for change in changes)
     if entry.generation == REBUILT:
         rebuilding.advance(connection, profile, entry.tenant, [row.id for row in done], now)
     if not spec.history:
@@ -150,12 +163,12 @@ def commit(
 
 
 def put_off(connection: Connection, claim: Claim, delay: float, values: Mapping[str, Any]) -> None:
-    now = leases.fence(connection, claim.lease)
+    now = leases.fence(connection, claim.lease).now
     schedule.change(connection, claim.entry.id, retry_at=now + delay, **values)
 
 
 def set_aside(connection: Connection, claim: Claim, spec: Published, row: AnyRow, error: str, detail: str) -> None:
-    now, entry = leases.fence(connection, claim.lease), claim.entry
+    now, entry = leases.fence(connection, claim.lease).now, claim.entry
     failure = {"error": error, "detail": detail, "reported": False}
     # A message that a rebuild cannot digest keeps what it taught before.
     ending, values = (_FINISH, {}) if entry.generation == REBUILT else (_MARK, failure)

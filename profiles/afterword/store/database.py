@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event,
 
 from afterword.config import Settings
 from afterword.errors import ConfigError, StoreUnavailable
-from afterword.store import migrate
+from afterword.store import migrate, pgvector
 from afterword.text import to_json
 
 A = ParamSpec("A")
@@ -78,6 +78,7 @@ class Database:
             return True
         with self._translated(), self._turn(), self.engine.connect() as connection:
             if rewrite:
+                connection.exec_driver_sql("INSERT INTO afterword_terms (afterword_terms) VALUES ('optimize')")
                 connection.exec_driver_sql("VACUUM")
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
 
@@ -85,6 +86,9 @@ class Database:
         """Set up an empty database, and with `upgrade` an older one. True if anything was changed."""
         with self._translated(), self.engine.connect() as connection:
             changed = migrate.ensure(connection, self.schema, upgrade=upgrade)
+            if (changed or upgrade) and not self.is_sqlite:
+                with migrate.patiently(connection):
+                    changed |= pgvector.set_up(connection, self.schema)
         self._ready = True
         return changed
 

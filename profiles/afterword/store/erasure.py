@@ -7,6 +7,7 @@ from hashlib import sha256
 from sqlalchemy import Connection, Table, delete, func, select
 
 from afterword.store import owners
+from afterword.store.owners import Space
 from afterword.store.tables import Now, erasures, messages, metadata, sessions, users
 
 _USERS_AT_ONCE = 200
@@ -25,6 +26,11 @@ def erase_user(connection: Connection, tenant: str, user_id: str) -> Counter[str
     counts = _by_owner(connection, [owner]) + _by_name(connection, tenant, user_id)
     mark(connection, tenant, user_id)
     return counts if is_known else counts - Counter(users=1)
+
+
+def erase_namespace(connection: Connection, space: Space) -> Counter[str]:
+    owner = owners.lock_space(connection, space)
+    return _by_owner(connection, [owner.id]) - Counter(users=1) if owner else Counter()
 
 
 def erase_some_of(connection: Connection, tenant: str) -> Counter[str]:

@@ -12,11 +12,13 @@ from afterword.profile import edits
 from afterword.profile.fold import State, nest
 from afterword.spec import Published
 from afterword.store import editing, owners, profiles
+from afterword.store.owners import Space
 from afterword.store.profiles import Profile
-from afterword.store.tables import AnyRow, changes
+from afterword.store.tables import LIVE, AnyRow, changes
 
 _LATEST_DROPPED = 100
-_ROWS = select(changes).where(profiles.IS_OWN).order_by(changes.c.id)
+_ROWS = select(changes).order_by(changes.c.id)
+_EXPLAINED = _ROWS.where(profiles.IS_OWN, changes.c.item.is_(None) | changes.c.dropped.is_not(None))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Entry:
     model: str | None
     prompt_version: str | None
     reason: str | None
+    item_id: str | None
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,11 @@ class Explanation:
 
 
 def explain(connection: Connection, tenant: str, user_id: str, spec: Published) -> Explanation:
-    if not spec.profile or not (user := owners.find(connection, tenant, user_id)):
+    if not (user := owners.find(connection, tenant, user_id)):
         return Explanation()
     profile = Profile(user.id, spec)
-    rows = {row.id: row for row in connection.execute(_ROWS, profile.key)}
-    state = profiles.folded(rows.values(), user.now, spec.mode)
+    rows = {row.id: row for row in connection.execute(_EXPLAINED, profile.key)}
+    state = profiles.folded(rows.values() if spec.profile else (), user.now, spec.mode)
     values = [
         Value(
             **vars(_entry(rows[value.origin or value.id])) | {"value": value.value},
@@ -89,10 +92,13 @@ def explain(connection: Connection, tenant: str, user_id: str, spec: Published) 
     return Explanation(values, list(map(_entry, dropped)), fields, [".".join(path) for path in state.pins])
 
 
-def history(connection: Connection, tenant: str, user_id: str, spec: Published, name: str | None) -> list[Entry]:
-    if not (user := owners.find(connection, tenant, user_id)):
+def history(connection: Connection, space: Space, spec: Published, name: str | None, item: str | None) -> list[Entry]:
+    if not (owner := owners.find_space(connection, space)):
         return []
-    entries = map(_entry, connection.execute(_ROWS, Profile(user.id, spec).key))
+    query = _ROWS.where(changes.c.owner == owner.id, changes.c.spec.in_([spec.name, ""]), changes.c.generation == LIVE)
+    entries = map(
+        _entry, connection.execute(query if name is None and item is None else query.where(changes.c.item == item))
+    )
     chosen = [entry for entry in entries if name is None or f"{entry.field}.".startswith(f"{name}.")]
     if name and not chosen:
         edits.locate(name, spec.schema, State())  # a misspelt field is an error, not an empty history
@@ -122,4 +128,5 @@ def _entry(row: AnyRow) -> Entry:
         at=local_time(row.at or row.recorded_at),
         by=row.author,
         reason=row.dropped,
+        item_id=row.item or None,
     )

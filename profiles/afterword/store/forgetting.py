@@ -8,16 +8,15 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
-from afterword.errors import InvalidInput
+from afterword.errors import InvalidInput, NotFound
 from afterword.profile.fold import State, identity
 from afterword.profile.mentions import Mentions
 from afterword.spec import Published
-from afterword.store import owners, profiles, rebuilding, rejects, schedule, specs
+from afterword.store import entries, owners, profiles, rebuilding, rejects, schedule, specs
 from afterword.store import tables as t
+from afterword.store.items import Items
 from afterword.store.profiles import Profile
 from afterword.store.tables import LIVE, AnyRow
-
-_CHUNK = 500
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,20 @@ class Removed:
         return self.accepted
 
 
+def stated(row: AnyRow) -> Any:
+    """What a change holds of the user's words, without an item's dates and labels."""
+    if row.item is None or not row.value:
+        return row.value
+    told = [row.value.get(key) for key in ("text", "name", "description", "aliases")]
+    return [part for part in (*told, *row.value.get("attributes", {}).values()) if part]
+
+
 class Forgetting:
     """One act of forgetting, in one transaction and across all of the user's specs."""
 
     def __init__(self, connection: Connection, tenant: str, user_id: str, assumed: Mapping[str, Published]) -> None:
         if not (user := owners.lock_named(connection, tenant, user_id)):
-            raise InvalidInput(f"nothing is stored for the user {user_id!r}")
+            raise NotFound(f"nothing is stored for the user {user_id!r}")
         self.run, self.connection, self.tenant, self.user = connection.execute, connection, tenant, user
         self.user_id = user_id
         self.profiles = {
@@ -47,21 +54,23 @@ class Forgetting:
         listed = self.run(select(t.sessions.c.session_id, t.sessions.c.id).where(self._own(t.sessions)))
         self.sessions: dict[str, int] = {row.session_id: row.id for row in listed}
         self.changes = self.run(select(t.changes).where(self._own(t.changes))).all()
+        self.touched_items: set[tuple[str, str]] = set()  # spec and key
         self.counts = Counter(messages=0, changes=0, summaries=0)
 
     def messages(self, session_id: str | None, message_id: str | None) -> Removed:
         if session_id is not None and session_id not in self.sessions:
-            raise InvalidInput(f"the user has no session {session_id!r}")
+            raise NotFound(f"the user has no session {session_id!r}")
         wanted = [t.messages.c.message_id == message_id] if message_id else []
         rows = list(self._messages([session_id] if session_id else self.sessions, "id", "session", "seq", where=wanted))
         sessions = {row.session for row in rows}
         if message_id and len(sessions) != 1:
             problem = "in several sessions; name the session too" if sessions else "not stored for this user"
             raise InvalidInput(f"the message {message_id!r} is {problem}")
-        for some in _chunks(rows):
+        for some in t.chunks(rows):
             blank = update(t.messages).where(t.messages.c.id.in_([row.id for row in some]))
             self.run(blank.values(body=None, metadata=None, forgotten=True))
             self.run(delete(t.work).where(t.work.c.session.in_(sessions), t.work.c.seq.in_([row.seq for row in some])))
+        entries.drop_messages(self.connection, self.user.id, [row.id for row in rows])
         self.counts["messages"] = len(rows)
         for job in rejects.listed(self.connection, self.tenant, self.user_id) if not message_id else ():
             if str(json.loads(job.payload)["k"].get("session_id")) == session_id:  # a retry would bring it back
@@ -70,13 +79,15 @@ class Forgetting:
         ids, names = {row.id for row in rows}, {name for name, row in self.sessions.items() if row in sessions}
         # A dropped proposal rests on no message, so all of the session's go.
         doomed = [row for row in self.changes if row.message in ids or (row.dropped and row.session_id in names)]
+        doomed += [
+            row for row in self.changes if not message_id and row.item and not row.spec and row.session_id == session_id
+        ]
         self._delete(doomed)
         held = {identity(value.value) for state in self._refold() for value in state.values}
-        lost = [
-            row.value
-            for row in doomed
-            if not row.dropped and row.op in ("set", "add") and identity(row.value) not in held
-        ]
+        gone = {row.id for row in doomed}
+        held |= {identity(stated(row)) for row in self.changes if row.item and row.op == "add" and row.id not in gone}
+        given = (stated(row) for row in doomed if not row.dropped and row.op in ("set", "add"))
+        lost = [value for value in given if identity(value) not in held]
         return self._finish({session: min(row.seq for row in rows) for session in sessions}, Mentions(lost))
 
     def _delete(self, doomed: Sequence[AnyRow]) -> None:
@@ -84,20 +95,23 @@ class Forgetting:
         used = {
             (row.spec, *row.path)
             for row in self.changes
-            if row.id not in gone and row.op in ("set", "add") and not row.dropped
+            if row.id not in gone and row.op in ("set", "add") and not row.dropped and not row.item
         }
         # A dynamic field's name can itself be private, so a field that never held anything else goes whole.
         unused = {(row.spec, *row.path) for row in self.changes if row.op == "define"} - used
-        gone |= {row.id for row in self.changes if (row.spec, *row.path) in unused}
+        gone |= {row.id for row in self.changes if (row.spec, *row.path) in unused and not row.item}
+        self.touched_items |= {(row.spec, row.item) for row in doomed if row.item}
         for row in (row for row in doomed if row.id not in gone):
             unsourced = {"quote": None, "metadata": None, "message_id": None, "value": row.value | {"description": ""}}
             self.run(update(t.changes).where(t.changes.c.id == row.id).values(unsourced))
-        for some in _chunks(list(gone)):
+        for some in t.chunks(list(gone)):
             self.run(delete(t.changes).where(t.changes.c.id.in_(some)))
         self.counts["changes"] = len(gone)
 
     def _refold(self) -> list[State]:
-        names = {row.spec for row in self.changes} & self.profiles.keys()
+        for spec in {spec for spec, _ in self.touched_items}:
+            Items(self.connection, self.user, spec).renew(key for name, key in self.touched_items if name == spec)
+        names = {row.spec for row in self.changes if row.item is None} & self.profiles.keys()
         return [profiles.renew(self.connection, self.profiles[name], self.user.now) for name in names]
 
     def _finish(self, touched: Mapping[int, int], mentions: Mentions) -> Removed:
@@ -105,8 +119,8 @@ class Forgetting:
 
         `touched` has the first changed message of each session. Other sessions' summaries saw the profile.
         """
-        entries = self.run(select(*t.queue.c[schedule.KEY]).where(self._own(t.queue)))
-        now, keys = self.user.now, {tuple(row) for row in entries if row.session in touched}
+        queued = self.run(select(*t.queue.c[schedule.KEY]).where(self._own(t.queue)))
+        now, keys = self.user.now, {tuple(row) for row in queued if row.session in touched}
         for row in self.run(select(t.summaries).where(self._own(t.summaries))).all():
             this = update(t.summaries).where(*(t.summaries.c[name] == getattr(row, name) for name in schedule.KEY))
             if row.asked and (row.session in touched or mentions.occur_in(row.asked)):
@@ -114,6 +128,7 @@ class Forgetting:
             has_read = touched.get(row.session, row.through_seq + 2) <= row.through_seq + 1
             if row.summary and (has_read or mentions.occur_in(row.summary)):
                 self.run(this.values(summary=None, through_seq=0, updated_at=now))
+                entries.renew_summary(self.connection, self.user, row.spec, row.session)
                 self._summarise_again(key := schedule.key_of(row))
                 keys.add(tuple(key.values()))
                 self.counts["summaries"] += 1
@@ -122,7 +137,7 @@ class Forgetting:
                 self.connection, dict(zip(schedule.KEY, values, strict=True)), now, tenant=self.tenant, bulk=False
             )
         self.run(update(t.work).where(self._own(t.work), t.work.c.detail.is_not(None)).values(detail=None))
-        for some in _chunks(list(touched)):
+        for some in t.chunks(list(touched)):
             self.run(update(t.sessions).where(t.sessions.c.id.in_(some)).values(has_forgotten=True))
         for profile in self.rebuilding:
             rebuilding.start(self.connection, profile, self.tenant)
@@ -136,13 +151,9 @@ class Forgetting:
         schedule.create(self.connection, key, [(seq, weight) for seq, weight in rows], self.user.now, summary_only=True)
 
     def _messages(self, session_ids: Iterable[str], *columns: str, where: Sequence[Any] = ()) -> Iterator[AnyRow]:
-        for some in _chunks([self.sessions[name] for name in session_ids]):
+        for some in t.chunks([self.sessions[name] for name in session_ids]):
             query = select(*t.messages.c[columns]).where(t.messages.c.session.in_(some), *where)
             yield from self.run(query.order_by(t.messages.c.session, t.messages.c.seq)).all()
 
     def _own(self, table: Any) -> Any:
         return table.c.owner == self.user.id
-
-
-def _chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))

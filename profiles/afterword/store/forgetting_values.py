@@ -15,9 +15,9 @@ from afterword.profile.mentions import Mentions
 from afterword.profile.slots import coerce
 from afterword.rewriting import each_text, in_body
 from afterword.spec import Published
-from afterword.store import intake, profiles, rejects, schedule
+from afterword.store import entries, intake, profiles, rejects, schedule
 from afterword.store import tables as t
-from afterword.store.forgetting import Forgetting, Removed
+from afterword.store.forgetting import Forgetting, Removed, stated
 from afterword.store.tables import AnyRow
 
 _VALUED = ("set", "add", "remove")
@@ -28,7 +28,11 @@ class ValueForgetting(Forgetting):
     def value(self, spec: Published, name: str, value: Any) -> Removed:
         """Without `value`, all that the field has ever held."""
         path = self._locate(spec, name)
-        own = [row for row in self.changes if tuple(row.path[: len(path)]) == path and row.op in _VALUED]
+        own = [
+            row
+            for row in self.changes
+            if tuple(row.path[: len(path)]) == path and row.op in _VALUED and row.item is None
+        ]
         named = [row for row in own if row.spec == spec.name]
         if value is not None:
             spellings = {identity(value), identity(coerce(value, {"json": True}))}
@@ -39,25 +43,40 @@ class ValueForgetting(Forgetting):
         values = {identity(row.value) for row in named if value is not None or not row.dropped}
         taught = [row for row in own if identity(row.value) in values]  # in any spec
 
-        gone, origins = {row.id for row in [*named, *taught]}, {row.message for row in taught} - {0}
+        said = [Change(row.op, (), row.value, 0, row.message, row.session_id, quote=row.quote) for row in taught]
+        return self._purge({row.id for row in [*named, *taught]}, [row.value for row in taught], said)
+
+    def _purge(self, gone: set[int], values: list[Any], taught: Sequence[Change]) -> Removed:
+        origins = {change.message for change in taught} - {0}
         others = [row for row in self.changes if row.id not in gone and row.op in _VALUED]
-        kept = [row.value for row in others if not row.dropped and row.message not in origins]
-        mentions = Mentions([row.value for row in taught], kept)
+        # A fact is no longer value that could shelter the words: it says the very thing that is to go.
+        kept = [
+            row.value.get("name") if row.item and row.value else row.value
+            for row in others
+            if not row.dropped and row.message not in origins
+        ]
+        mentions = Mentions(values, kept)
         sources, touched = self._mask_messages(mentions, taught)
-        # Whatever else the model learned from the masked words has lost its support.
-        learned = (row for row in others if row.message or row.dropped)
-        gone |= {row.id for row in learned if mentions.cover(row.value, sources.get(row.message))}
+        # Whatever else the model learned from the masked words has lost its support, and so has what bears the name.
+        for row in others:
+            named = (
+                row.item
+                and row.value
+                and (row.value.get("name") or (row.path == ["relation"] and row.value["entities"]))
+            )
+            if mentions.cover(stated(row) if row.message or row.dropped else named or None, sources.get(row.message)):
+                gone.add(row.id)
         self._delete([row for row in self.changes if row.id in gone])
         for row in (row for row in self.changes if row.id not in gone):
             self._mask_change(row, mentions, sources)
-        self._refold()  # after the masking, since the cache holds quotes too
+        self._refold()  # after the masking, since the caches hold quotes too
         self._mask_failed_jobs(mentions)
-        taught_in = {self.sessions[row.session_id]: 0 for row in taught if row.session_id in self.sessions}
+        taught_in = {self.sessions[c.session_id]: 0 for c in taught if c.session_id in self.sessions}
         return self._finish(touched | taught_in, mentions)
 
     def _locate(self, spec: Published, name: str) -> Path:
         """A field that the schema no longer has can be forgotten too."""
-        stored = {tuple(row.path) for row in self.changes if row.spec == spec.name}
+        stored = {tuple(row.path) for row in self.changes if row.spec == spec.name and row.item is None}
         for path in {whole[:size] for whole in stored for size in range(1, len(whole) + 1)}:
             if ".".join(path) == name:
                 return path
@@ -65,11 +84,12 @@ class ValueForgetting(Forgetting):
             name, spec.schema, profiles.current(self.connection, self.profiles[spec.name], self.user.now)
         )
 
-    def _mask_messages(self, mentions: Mentions, taught: Sequence[AnyRow]) -> tuple[Sources, dict[int, int]]:
+    def _mask_messages(self, mentions: Mentions, taught: Sequence[Change]) -> tuple[Sources, dict[int, int]]:
         """Also returns the first masked message of each session."""
         sources: Sources = {}
-        for row in (row for row in taught if row.message):
-            sources.setdefault(row.message, []).append(Change(row.op, (), row.value, quote=row.quote, basis=row.basis))
+        for change in (change for change in taught if change.message):
+            sources.setdefault(change.message, []).append(change)
+        rewritten = []
         touched: dict[int, int] = {}
         turn, session = None, None
         for row in self._messages(
@@ -87,6 +107,11 @@ class ValueForgetting(Forgetting):
             if (body, metadata) != (row.body, row.metadata):
                 self._rewrite(row, Message(body), metadata)
                 touched.setdefault(row.session, row.seq)
+                rewritten.append(row.id)
+        entries.drop_messages(self.connection, self.user.id, rewritten)
+        for some in t.chunks(rewritten):
+            specs = [profile.spec for profile in self.profiles.values()]
+            entries.renew_messages(self.connection, self.user, specs, t.messages.c.id.in_(some))
         return sources, touched
 
     def _rewrite(self, row: AnyRow, message: Message, metadata: Any) -> None:
@@ -106,7 +131,12 @@ class ValueForgetting(Forgetting):
         after = {name: each_text(text, hide) for name, text in before.items()}
         if row.op == "define" and mentions.occur_in(row.value["description"]):
             after["value"] = row.value | {"description": ""}
+        if row.item and row.value:
+            worded = row.value.keys() - {"date", "until"}
+            before["value"] = row.value
+            after["value"] = row.value | {key: each_text(row.value[key], hide) for key in worded}
         if after != before:
+            self.touched_items |= {(row.spec, row.item)} if row.item else set()
             self.run(update(t.changes).where(t.changes.c.id == row.id).values(after))
 
     def _mask_failed_jobs(self, mentions: Mentions) -> None:

@@ -17,7 +17,7 @@ class Lease(NamedTuple):
 
 class Claim(NamedTuple):
     lease: Lease
-    entry: AnyRow  # of the queue, with session_id and now
+    entry: AnyRow  # of the queue, with session_id, user_id and now
 
 
 class LeaseLost(Exception):
@@ -56,7 +56,8 @@ _NEXT = select(
     )
 )
 _ENTRY = (
-    select(queue, sessions.c.session_id, Now().label("now"))
+    select(queue, sessions.c.session_id, users.c.user_id, Now().label("now"))
+    .join(users, users.c.id == queue.c.owner)
     .join(sessions, sessions.c.id == queue.c.session)
     .where(queue.c.id == bindparam("entry"), queue.c.due_at <= Now(), queue.c.retry_at <= Now())
 )
@@ -101,13 +102,13 @@ def release(connection: Connection, lease: Lease) -> None:
     connection.execute(_RELEASE, lease._asdict())
 
 
-def fence(connection: Connection, lease: Lease) -> float:
-    """Lock the user, make sure that the lease still stands, and end it with this transaction. Returns the time."""
+def fence(connection: Connection, lease: Lease) -> AnyRow:
+    """Lock the user, make sure that the lease still stands, and end it with this transaction."""
     user = owners.lock(connection, lease.owner)
     require(user is not None and user.lease_token == lease.token)
     assert user
     release(connection, lease)
-    return float(user.now)
+    return user
 
 
 def require(still_ours: bool) -> None:

@@ -3,15 +3,15 @@
 import secrets
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, insert, select, update
 
 from afterword.store.tables import AnyRow, Now, sessions, users
 
 IS_NAMED = (users.c.tenant == bindparam("tenant")) & (users.c.user_id == bindparam("user_id"))
 
-_USER = select(users.c.id, users.c.secret, users.c.lease_token, users.c.version, Now().label("now"))
+_USER = select(*users.c["id", "secret", "namespace", "lease_token", "version"], Now().label("now"))
 _FIND, _LOCKED = _USER.where(IS_NAMED), _USER.with_for_update()
 _BY_NAME = _LOCKED.where(IS_NAMED)
 _BY_ID = _LOCKED.where(users.c.id == bindparam("owner"))
@@ -22,6 +22,23 @@ _NEW_SESSION = insert(sessions).returning(*sessions.c["id", "last_seq", "has_for
 _UNUSED = {"last_seq": 0, "has_forgotten": False}
 _OWN_ROW = update(users).where(users.c.id == bindparam("owner"))
 _NEXT_VERSION = _OWN_ROW.values(version=users.c.version + 1).returning(users.c.version)
+
+
+class Space(NamedTuple):
+    """Whose memory: a user's, or else a namespace's, which is "" for the whole tenant."""
+
+    tenant: str
+    user_id: str | None
+    namespace: str | None
+
+    @property
+    def is_meant(self) -> ColumnElement[bool]:
+        named = users.c.namespace == self.namespace if self.user_id is None else users.c.user_id == self.user_id
+        return (users.c.tenant == self.tenant) & named
+
+    def __str__(self) -> str:
+        shared = f"the namespace {self.namespace!r}" if self.namespace else "the tenant's shared memory"
+        return shared if self.user_id is None else f"the user {self.user_id!r}"
 
 
 def upsert(dialect: str, table: Table) -> Any:
@@ -51,6 +68,17 @@ def lock_or_create(connection: Connection, tenant: str, user_id: str) -> AnyRow:
         row = {"tenant": tenant, "user_id": user_id, "secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
         connection.execute(_new_user(connection.dialect.name), row)
     return user
+
+
+def lock_space(connection: Connection, space: Space, *, create: bool = False) -> AnyRow | None:
+    while not (owner := connection.execute(_LOCKED.where(space.is_meant)).first()) and create:
+        row = space._asdict() | {"secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
+        connection.execute(_new_user(connection.dialect.name), row)
+    return owner
+
+
+def find_space(connection: Connection, space: Space) -> AnyRow | None:
+    return connection.execute(_USER.where(space.is_meant)).first()
 
 
 def next_version(connection: Connection, owner: int) -> int:

@@ -18,7 +18,11 @@ from afterword.store.tables import LIVE, AnyRow, changes, profiles
 _FIELDS = tuple(field.name for field in fields(Change) if field.compare)
 _KEY = {"owner": "of", "spec": "under", "generation": "era"}  # an update cannot bind a parameter by a column's name
 IS_OWN = and_(*(changes.c[name] == bindparam(bound) for name, bound in _KEY.items()))
-_APPLIED = select(*changes.c[*_FIELDS, "id"]).where(IS_OWN, changes.c.dropped.is_(None)).order_by(changes.c.id)
+_APPLIED = (
+    select(*changes.c[*_FIELDS, "id"])
+    .where(IS_OWN, changes.c.dropped.is_(None), changes.c.item.is_(None))
+    .order_by(changes.c.id)
+)
 _IS_CACHE = and_(*(profiles.c[name] == bindparam(bound) for name, bound in _KEY.items()))
 _CACHED = select(profiles.c.state, profiles.c.mode).where(_IS_CACHE)
 _REPLACE, _DISCARD = update(profiles).where(_IS_CACHE), delete(profiles).where(_IS_CACHE)
@@ -99,7 +103,7 @@ def refold(connection: Connection, profile: Profile, now: float, *only: ColumnEl
 
 def folded(rows: Iterable[AnyRow], now: float, mode: str) -> State:
     """The fold of whole rows of `changes`."""
-    applied = (row for row in rows if not row.dropped)
+    applied = (row for row in rows if not row.dropped and row.item is None)
     return fold((change_of([getattr(row, name) for name in (*_FIELDS, "id")]) for row in applied), now, mode)
 
 
@@ -112,23 +116,31 @@ def record(
     told: Mapping[int, Mapping[str, Any]] | None = None,
     trace: str | None = None,
 ) -> int | None:
-    """Append changes as one version, and bring the cache up to date. `told` has more columns for each message."""
+    """`append`, and bring the cache up to date."""
+    own = [change for change in verdict.changes if change.item is None]
+    state = current(connection, profile, now) if own else None
+    common = {"owner": profile.owner, "spec": profile.spec.name, "generation": profile.generation, **(source or {})}
+    version = append(connection, common, verdict, now, told or {})
+    if state and state.continues_with(own, now, profile.spec.mode):
+        cache(connection, profile, fold(own, now, profile.spec.mode, state), now, trace=trace)
+    elif state:
+        cache(connection, profile, refold(connection, profile, now), now, trace=trace)
+    return version
+
+
+def append(
+    connection: Connection, common: dict[str, Any], verdict: Verdict, now: float, told: Mapping[int, Mapping[str, Any]]
+) -> int | None:
+    """Store changes as one version. `common` has columns for all of them, and `told` for those of each message."""
     if not verdict.changes and not verdict.dropped:
         return None
-    version = owners.next_version(connection, profile.owner)
-    common = {"owner": profile.owner, "spec": profile.spec.name, "generation": profile.generation, **(source or {})}
-    common |= {"version": version, "superseded": False, "recorded_at": now}
-    state = current(connection, profile, now) if verdict.changes else None
+    version = owners.next_version(connection, common["owner"])
+    common = common | {"version": version, "superseded": False, "recorded_at": now}
     rows = [
-        dict(zip(_FIELDS, _cells(change), strict=True), dropped=why, **(told or {}).get(change.message, _UNTOLD))
-        | common
+        dict(zip(_FIELDS, _cells(change), strict=True), dropped=why, **told.get(change.message, _UNTOLD)) | common
         for change, why in [*((change, None) for change in verdict.changes), *verdict.dropped]
     ]
     connection.execute(_NEW_CHANGE, rows)
-    if state and state.continues_with(verdict.changes, now, profile.spec.mode):
-        cache(connection, profile, fold(verdict.changes, now, profile.spec.mode, state), now, trace=trace)
-    elif state:
-        cache(connection, profile, refold(connection, profile, now), now, trace=trace)
     return version
 
 

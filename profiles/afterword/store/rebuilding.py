@@ -13,9 +13,10 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, case, delete, exists, func, insert, select, update
 
 from afterword.spec import Published
-from afterword.store import owners, profiles, schedule, specs
+from afterword.store import entries, owners, profiles, schedule, specs
 from afterword.store import tables as t
 from afterword.store.backlog import Scope
+from afterword.store.items import Items
 from afterword.store.profiles import Profile
 from afterword.store.tables import LIVE, REBUILT, AnyRow
 
@@ -80,7 +81,7 @@ def cancel(connection: Connection, profile: Profile) -> bool:
     """True if one was under way."""
     if not _is_under_way(connection, profile):
         return False
-    for table in (t.queue, t.work, t.changes, t.profiles, t.summaries):
+    for table in (t.queue, t.work, t.changes, t.profiles, t.summaries, t.entries):
         connection.execute(delete(table).where(*_rows(table, profile, REBUILT)))
     connection.execute(update(t.changes).where(*_rows(t.changes, profile, LIVE)).values(superseded=False))
     return True
@@ -147,7 +148,11 @@ def _switch(connection: Connection, profile: Profile, now: float) -> None:
     moves = [{"row": row.id, "version": versions[bisect_left(versions, (row.message or math.inf,))][1]} for row in made]
     if moves:
         connection.execute(update(t.changes).where(t.changes.c.id == bindparam("row")).values(generation=LIVE), moves)
-    connection.execute(delete(t.profiles).where(*_rows(t.profiles, profile, REBUILT)))
+    for table in (t.profiles, t.entries):
+        connection.execute(delete(table).where(*_rows(table, profile, REBUILT)))
+    user = owners.lock(connection, profile.owner)
+    assert user
+    Items(connection, user, profile.spec.name).renew_all()
     profiles.renew(connection, profile, now)
 
     # A summary stays if it knows of messages whose text is deleted, or is itself being written again.
@@ -161,4 +166,5 @@ def _switch(connection: Connection, profile: Profile, now: float) -> None:
     ).all():
         live = update(t.summaries).where(*_rows(t.summaries, profile, LIVE), summary.session == row.session)
         connection.execute(live.values(summary=row.summary or None, updated_at=now))
+        entries.renew_summary(connection, user, profile.spec.name, row.session)
     connection.execute(delete(t.summaries).where(*rebuilt))

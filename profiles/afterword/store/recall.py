@@ -1,18 +1,18 @@
 """What `load` reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, and_, bindparam, func, literal, or_, select
+from sqlalchemy import Connection, and_, bindparam, exists, func, literal, or_, select
 
 from afterword import history
 from afterword.context import Material, SessionSummary, Undigested
 from afterword.history import Said
 from afterword.messages import local_time
-from afterword.spec import DAY, Published, from_text
-from afterword.store import owners, profiles, specs
+from afterword.spec import Published, from_text
+from afterword.store import owners, profiles, specs, useful
 from afterword.store import tables as t
 from afterword.store.tables import AnyRow
 
@@ -21,6 +21,7 @@ MAX_UNDIGESTED = 100
 
 _spec = bindparam("spec", type_=t.specs.c.name.type)
 _UNDONE = (t.work.c.spec == _spec) & (t.work.c.generation == t.LIVE)
+_sharer = t.users.alias("sharer")
 _WHO = (
     select(
         select(t.specs.c.published).where(t.specs.c.name == _spec).scalar_subquery().label("published"),
@@ -32,6 +33,9 @@ _WHO = (
         .scalar_subquery()
         .label("pending"),
         select(t.work.c.seq).where(t.work.c.owner == t.users.c.id, _UNDONE).exists().label("behind"),
+        useful.has("fact").label("has_facts"),
+        useful.has("note").label("has_notes"),
+        exists().where(_sharer.c.tenant == bindparam("tenant"), _sharer.c.namespace >= "").label("has_shared"),
     )
     .select_from(select(literal(1)).subquery())
     .outerjoin(t.users, owners.IS_NAMED)
@@ -87,6 +91,8 @@ class Request:
     last_turns: int | None = None
     include_tools: bool = False
     after_summary: bool = False
+    namespaces: Sequence[str] = ("",)
+    searches: bool = False  # so facts and shared memory are left to that
 
 
 @dataclass(frozen=True)
@@ -103,10 +109,16 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
     """Undigested messages are read before what they turn into. A commit in between can repeat one, but not hide it."""
     who = connection.execute(_WHO, vars(request)).one()
     spec = from_text(who.published) if who.published else specs.resolve(connection, [request.spec], assumed)[0]
+    unasked = not request.searches
+    shared = (
+        useful.shared(connection, request.tenant, request.namespaces, spec, who.now)
+        if who.has_shared and unasked
+        else []
+    )
     if who.owner is None:
-        return Recalled(spec, bool(who.published))
+        return Recalled(spec, bool(who.published), material=Material(shared=shared))
     key = {"owner": who.owner, "session": who.session, "spec": spec.name}
-    key["since"] = who.now - (spec.ttl_days or 1e9) * DAY
+    key["since"] = spec.oldest(who.now)
 
     waiting = connection.execute(_UNDIGESTED, key).all() if who.behind else []
     undigested = [
@@ -133,7 +145,12 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
 
     if spec.history:
         said = _said(connection, _SAID, key, request, own.through_seq if own and request.after_summary else 0)
-    material = Material(dated or profile, own.summary if own else None, recent, undigested, said)
+    facts = useful.own(connection, who.owner, "fact", spec, who.now) if who.has_facts and unasked else []
+    of_session = {"session_id": request.session_id, "size": useful.NOTES}
+    notes = (
+        useful.own(connection, who.owner, "note", spec, who.now, **of_session) if who.has_notes and who.session else []
+    )
+    material = Material(dated or profile, own.summary if own else None, recent, undigested, said, notes, facts, shared)
     traces = tuple(row.trace for row in (cached, own, *others) if row)
     return Recalled(spec, bool(who.published), profile, material, int(who.pending or 0), traces)
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, select, tuple_, update
 
 from afterword.spec import DAY, Published
-from afterword.store import owners, specs
+from afterword.store import entries, owners, specs
 from afterword.store import profiles as stored
 from afterword.store.tables import LIVE, Now, messages, profiles, work
 
@@ -23,9 +23,11 @@ def delete_digested(connection: Connection, ids: list[int]) -> int:
         work.c.session == messages.c.session, work.c.spec.in_(kept_for), work.c.seq == messages.c.seq
     )
     rows = connection.execute(
-        select(*messages.c["id", "specs", "at"], Now().label("now")).where(messages.c.id.in_(ids), ~undigested)
-    )
+        select(*messages.c["id", "owner", "specs", "at"], Now().label("now")).where(messages.c.id.in_(ids), ~undigested)
+    ).all()
     done = [row.id for row in rows if all(row.at + kept_for.get(name, inf) <= row.now for name in row.specs)]
+    if done:
+        entries.drop_messages(connection, rows[0].owner, done)
     return connection.execute(update(messages).where(messages.c.id.in_(done)).values(body=None, metadata=None)).rowcount
 
 

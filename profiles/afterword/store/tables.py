@@ -3,17 +3,30 @@
 Partial indexes are declared only in the migrations, since declaring one here would import every dialect.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Row, Table, Text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import LargeBinary, NullType, UserDefinedType
 
 LIVE, REBUILT = 0, 1  # the generation of derived rows that readers see, and the one that a rebuild is making
 
 AnyRow = Row[*tuple[Any, ...]]
 metadata = MetaData()
 Json = JSON(none_as_null=True)
+UNEMBEDDED, FAILED = 0, -1
+SIGNATURE_BITS = 1024
+
+
+class Signature(UserDefinedType[str]):
+    """Only PostgreSQL compares signatures, so on SQLite they stay NULL."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return f"BIT({SIGNATURE_BITS})"
 
 
 class Now(FunctionElement[float]):
@@ -47,6 +60,11 @@ def _has_item(element: HasItem, compiler: Any, **options: Any) -> str:
     return f"EXISTS (SELECT 1 FROM {each}({items}) WHERE value = {item})"
 
 
+def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Few enough for the parameters of one statement."""
+    return (items[start : start + 500] for start in range(0, len(items), 500))
+
+
 def _table(name: str, *parts: Any) -> Table:
     # Without AUTOINCREMENT, SQLite would give a deleted row's id to a new one.
     numbered = parts[0].name == "id" and parts[0].autoincrement is True
@@ -69,12 +87,14 @@ users = _table(
     "users",
     _id(),
     _needed("tenant", Text),
-    _needed("user_id", Text),
+    Column("user_id", Text),
+    Column("namespace", Text),  # in place of a user: the owner of shared memory, with "" for the whole tenant's
     _needed("secret", Text),  # keys the fingerprints of this user's messages
     _needed("version", Integer),  # counts the writes to this user's profiles
     Column("lease_token", Text),
     _needed("lease_until", Double),
     Index("afterword_users_name", "tenant", "user_id", unique=True),
+    Index("afterword_users_namespace", "tenant", "namespace", unique=True),
 )
 
 sessions = _table(
@@ -175,6 +195,7 @@ changes = _table(
     Column("quote", Text),
     Column("basis", Text),
     Column("author", Text),
+    Column("item", Text),  # NULL for a change to the profile
     Column("agent_id", Text),
     Column("metadata", Json),
     _needed("version", Integer),
@@ -184,6 +205,7 @@ changes = _table(
     Column("prompt_version", Text),
     _needed("recorded_at", Double),
     Index("afterword_changes_owner", "owner", "spec", "generation", "id"),
+    Index("afterword_changes_item", "owner", "item"),
 )
 
 # The cached fold of a user's changes: `state` is all of it, and `profile` what fitted the spec at `spec_version`.
@@ -219,6 +241,46 @@ summaries = _table(
     Column("trace", Text),
     Index("afterword_summaries_latest", "owner", "spec", "generation", "at"),
 )
+
+# What can be found: each item as its changes fold, each summary, and each message for each of its specs.
+entries = _table(
+    "entries",
+    _id(),
+    _needed("owner", BigInteger),
+    _needed("key", Text),
+    _needed("spec", Text),  # "" for what every spec sees
+    _needed("generation", Integer),
+    _needed("kind", Text),
+    _needed("shared", Boolean),
+    _needed("current", Boolean),  # not superseded
+    _needed("learned", Boolean),  # from a model, and so subject to its spec's time to live
+    _needed("asks", Boolean),
+    _needed("size", Integer),
+    _needed("session", BigInteger),  # these three are 0 unless it is a message
+    _needed("seq", Integer),
+    _needed("message", BigInteger),
+    _needed("at", Double),
+    _needed("first_at", Double),
+    _needed("about", Double),
+    _needed("rank", Double),  # its use to an agent that has asked for nothing
+    Column("ends_at", Double),
+    Column("embedder", Integer),  # its vector's tag; UNEMBEDDED or FAILED without one; NULL if it needs none
+    _needed("held_until", Double),  # by whoever is embedding it
+    Column("signature", Signature),
+    Column("vector", LargeBinary),
+    Column("session_id", Text),
+    Column("text", Text),  # NULL for a message, which is not stored twice
+    Column("data", Json),
+    Index("afterword_entries_key", "owner", "key", "spec", "generation", unique=True),
+    Index("afterword_entries_rank", "owner", "kind", "rank", "id"),
+    Index("afterword_entries_embedder", "embedder", "id"),
+)
+
+# An FTS5 table on SQLite, and a tsvector under a GIN index on PostgreSQL. The migration makes it, and a row goes with
+# its entry.
+terms = Table("afterword_terms", MetaData(), Column("rowid", BigInteger), Column("terms", NullType()))
+
+state = _table("state", _key("name", Text), _needed("value", Json))
 
 specs = _table(
     "specs",

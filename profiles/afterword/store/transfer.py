@@ -1,7 +1,8 @@
 """Export and import, as JSON Lines: a header, one line for each row, and a last line with a checksum.
 
 Users come in groups, each followed by all of its rows, so both directions stream. Ids are those of the source, and
-mean something only within the file. Cached profiles and the queue are left out, and made again on import.
+mean something only within the file. Cached profiles, the queue and the search index are left out, and made
+again on import.
 """
 
 import json
@@ -14,10 +15,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, exc, insert, select
 
-from afterword.errors import InvalidInput
-from afterword.store import owners, profiles, schedule, specs
+from afterword.errors import InvalidInput, NotFound
+from afterword.store import entries, owners, profiles, schedule, specs
 from afterword.store import tables as t
 from afterword.store.backlog import Scope
+from afterword.store.items import Items
+from afterword.store.owners import Space
 from afterword.store.profiles import Profile
 from afterword.text import to_json
 
@@ -37,7 +40,7 @@ def export(connection: Connection, scope: Scope, write: Callable[[str], object])
         counts[kind] += 1
         write(line + "\n")
     if scope.user_id is not None and not counts["user"]:
-        raise InvalidInput(f"nothing is stored for the user {scope.user_id!r}")
+        raise NotFound(f"nothing is stored for the user {scope.user_id!r}")
     write(to_json({"type": "end", "sha256": checksum.hexdigest()}) + "\n")
     return counts
 
@@ -154,10 +157,10 @@ class _Loader:
 
     def _users(self, rows: list[dict[str, Any]]) -> None:
         for row in rows:
-            if owners.find(self.connection, row["tenant"], row["user_id"]):
+            if owners.find_space(self.connection, space := Space(row["tenant"], row["user_id"], row["namespace"])):
                 raise InvalidInput(
-                    f"the user {row['user_id']!r} of the tenant {row['tenant']!r} is here already; erase that user "
-                    "first, or import into another tenant. Nothing was imported"
+                    f"{space} of the tenant {row['tenant']!r} is here already; erase it first, or import into another "
+                    "tenant. Nothing was imported"
                 )
             self._insert(t.users, [row | {"lease_until": 0}], self._ids["owner"])
             self._tenants[self._ids["owner"][row["id"]]] = row["tenant"]
@@ -174,9 +177,17 @@ class _Loader:
         """For the group of users that has just ended."""
         run, group = self.connection.execute, list(self._tenants)
         now, known = run(select(t.Now())).scalar_one(), specs.published(self.connection)
+        users = {row.id: row for row in run(select(t.users).where(t.users.c.id.in_(group)))}
         folds = select(*t.changes.c["owner", "spec", "generation"]).where(t.changes.c.owner.in_(group)).distinct()
         for owner, name, generation in run(folds).all():
-            profiles.renew(self.connection, Profile(owner, known[name], generation), now)
+            if name in known:
+                profiles.renew(self.connection, Profile(owner, known[name], generation), now)
+            Items(self.connection, users[owner], name, generation).renew_all()
+        for user in users.values():
+            entries.renew_messages(self.connection, user, known.values())
+        summarised = select(*t.summaries.c["owner", "spec", "session"]).where(t.summaries.c.owner.in_(group))
+        for owner, name, session in run(summarised).all():
+            entries.renew_summary(self.connection, users[owner], name, session)
         for row in run(select(*t.work.c[schedule.KEY]).where(t.work.c.owner.in_(group)).distinct()).all():
             schedule.recount(self.connection, schedule.key_of(row), now, tenant=self._tenants[row.owner], bulk=True)
         self._ids, self._tenants = {"owner": {}, "session": {}, "message": {0: 0}}, {}

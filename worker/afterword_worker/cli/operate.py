@@ -110,6 +110,8 @@ def status(tenant: str | None, as_json: bool) -> None:
 def _condition(report: dict[str, Any]) -> str:
     troubles = [f"{pause['model']} is paused: {pause['cause']}" for pause in report["paused"]]
     troubles += [f"no {service}: {cause}" for service, cause in report["outages"].items()]
+    if (embedder := report["embedder"]) and embedder["error"]:
+        troubles.append(f"{embedder['name']} is down, so search goes by keywords: {embedder['error']}")
     return "\n".join(troubles) or "ok"
 
 

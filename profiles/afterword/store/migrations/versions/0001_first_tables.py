@@ -7,10 +7,32 @@ revision = "0001"
 down_revision = None
 
 
+class _Bits(sa.types.UserDefinedType[str]):
+    def get_col_spec(self, **_: object) -> str:
+        return "BIT(1024)"
+
+
 def upgrade() -> None:
     _tables()
     _partial_indexes()
+    _terms()
     _views()
+
+
+def _terms() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("""
+            CREATE TABLE afterword_terms (
+                rowid bigint PRIMARY KEY REFERENCES afterword_entries ON DELETE CASCADE, terms tsvector NOT NULL)
+        """)
+        # With a pending list, every search would read all that was written since the last vacuum.
+        op.execute("CREATE INDEX afterword_terms_index ON afterword_terms USING gin (terms) WITH (fastupdate = off)")
+        return
+    op.execute("CREATE VIRTUAL TABLE afterword_terms USING fts5(terms, tokenize=ascii, detail=none, columnsize=0)")
+    op.execute("""
+        CREATE TRIGGER afterword_entries_deleted AFTER DELETE ON afterword_entries
+        BEGIN DELETE FROM afterword_terms WHERE rowid = old.id; END
+    """)
 
 
 def _partial_indexes() -> None:
@@ -71,6 +93,7 @@ def _tables() -> None:
         sa.Column("quote", sa.Text()),
         sa.Column("basis", sa.Text()),
         sa.Column("author", sa.Text()),
+        sa.Column("item", sa.Text()),
         sa.Column("agent_id", sa.Text()),
         sa.Column("metadata", sa.JSON()),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -82,7 +105,42 @@ def _tables() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("afterword_changes_item", "afterword_changes", ["owner", "item"])
     op.create_index("afterword_changes_owner", "afterword_changes", ["owner", "spec", "generation", "id"])
+    op.create_table(
+        "afterword_entries",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
+        sa.Column("owner", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.Column("learned", sa.Boolean(), nullable=False),
+        sa.Column("asks", sa.Boolean(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("session", sa.BigInteger(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.Column("message", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("first_at", sa.Double(), nullable=False),
+        sa.Column("about", sa.Double(), nullable=False),
+        sa.Column("rank", sa.Double(), nullable=False),
+        sa.Column("ends_at", sa.Double()),
+        sa.Column("embedder", sa.Integer()),
+        sa.Column("held_until", sa.Double(), nullable=False),
+        sa.Column("signature", _Bits()),
+        sa.Column("vector", sa.LargeBinary()),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("text", sa.Text()),
+        sa.Column("data", sa.JSON()),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("afterword_entries_embedder", "afterword_entries", ["embedder", "id"])
+    op.create_index("afterword_entries_key", "afterword_entries", ["owner", "key", "spec", "generation"], unique=True)
+    op.create_index("afterword_entries_rank", "afterword_entries", ["owner", "kind", "rank", "id"])
     op.create_table(
         "afterword_erasures",
         sa.Column("hash", sa.Text(), autoincrement=False, nullable=False),
@@ -197,6 +255,13 @@ def _tables() -> None:
         sqlite_autoincrement=False,
     )
     op.create_table(
+        "afterword_state",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("value", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        sqlite_autoincrement=False,
+    )
+    op.create_table(
         "afterword_summaries",
         sa.Column("session", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("spec", sa.Text(), autoincrement=False, nullable=False),
@@ -230,7 +295,8 @@ def _tables() -> None:
         "afterword_users",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
-        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text()),
+        sa.Column("namespace", sa.Text()),
         sa.Column("secret", sa.Text(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("lease_token", sa.Text()),
@@ -239,6 +305,7 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("afterword_users_name", "afterword_users", ["tenant", "user_id"], unique=True)
+    op.create_index("afterword_users_namespace", "afterword_users", ["tenant", "namespace"], unique=True)
     op.create_table(
         "afterword_work",
         sa.Column("session", sa.BigInteger(), autoincrement=False, nullable=False),

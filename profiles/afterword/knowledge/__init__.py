@@ -1,0 +1,1 @@
+"""Facts, entities, relations and explicit memories: their checks and their fold. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Keywords, vectors and ranking. The SQL side of search is in `store`."""

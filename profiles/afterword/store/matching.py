@@ -1,0 +1,56 @@
+"""Asking the keyword index, in each database's own syntax. The terms are those of `entries.hashed`."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import JSON, Boolean, ColumnElement, Connection, Text, bindparam, cast, func, select
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from afterword.store.entries import hashed
+from afterword.store.tables import AnyRow, entries, terms
+from afterword.text import to_json
+
+
+class _Matches(FunctionElement[bool]):
+    """Its argument joins terms with & and |."""
+
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True
+
+
+@compiles(_Matches)
+def _matches(element: _Matches, compiler: Any, **options: Any) -> str:
+    query = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "postgresql":
+        return f"(terms @@ CAST({query} AS tsquery))"
+    return f"(afterword_terms MATCH replace(replace({query}, '&', ' AND '), '|', ' OR '))"
+
+
+def holding(some: Iterable[str], joined_by: str = "&") -> ColumnElement[bool]:
+    return entries.c.id.in_(select(terms.c.rowid).where(_Matches(joined_by.join(some))))
+
+
+def labelled(owner: AnyRow, labels: Iterable[str], joined_by: str = "&") -> ColumnElement[bool]:
+    return holding(hashed(owner, labels), joined_by)
+
+
+def postings(connection: Connection, some: Sequence[str], most: int) -> list[str]:
+    """For each term, the ids of up to `most` entries that hold it, with commas between them."""
+    found = dict(connection.execute(_postings(connection.dialect.name), {"some": to_json(some), "most": most}).all())
+    return [found[term] or "" for term in some]
+
+
+def holders_among(connection: Connection, term: str, ids: Sequence[int]) -> Sequence[int]:
+    return connection.scalars(select(terms.c.rowid).where(terms.c.rowid.in_(ids), _Matches(term))).all()
+
+
+@cache
+def _postings(dialect: str) -> Any:
+    given = bindparam("some", type_=Text)
+    each = func.json_array_elements_text(cast(given, JSON)) if dialect == "postgresql" else func.json_each(given)
+    wanted = each.table_valued("value", name="wanted")
+    some = select(terms.c.rowid).where(_Matches(wanted.c.value)).correlate(wanted).limit(bindparam("most")).subquery()
+    return select(wanted.c.value, select(func.aggregate_strings(cast(some.c.rowid, Text), ",")).scalar_subquery())

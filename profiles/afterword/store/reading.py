@@ -1,0 +1,173 @@
+"""Which entries a reader may see, and reading them as items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, or_, select, tuple_
+
+from afterword.errors import InvalidInput
+from afterword.knowledge.item import USER, Item, Page, Relation
+from afterword.messages import local_time
+from afterword.profile.fold import identity
+from afterword.search.terms import label
+from afterword.spec import DAY, Published
+from afterword.store import matching
+from afterword.store import tables as t
+from afterword.store.tables import LIVE, AnyRow
+
+SCAN = 5000  # an owner with more entries is searched through the indexes alone
+MAX_RELATIONS = 50  # of one entity, beside a hit
+COLUMNS = t.entries.c["id", "owner", "key", "kind", "text", "data", "at", "ends_at", "learned", "current", "rank"]
+_WHOLE = (
+    select(*COLUMNS, t.sessions.c.session_id)
+    .add_columns(*t.messages.c["body", "message_id", "agent_id", "metadata", "utc_offset"])
+    .outerjoin_from(t.entries, t.messages, t.messages.c.id == t.entries.c.message)
+    .outerjoin(t.sessions, t.sessions.c.id == t.entries.c.session)
+)
+_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now")).add_columns(
+    exists(select(t.entries.c.kind).where(t.entries.c.owner == t.users.c.id).offset(SCAN).limit(1)).label("is_large")
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """A reader of a user's own entries and of the shared ones of `namespaces`, with the filters that it has set."""
+
+    tenant: str
+    user_id: str | None
+    namespaces: Sequence[str]
+    spec: Published
+    kinds: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    past: bool = False  # also what is superseded or has expired
+    generation: int = LIVE
+    learned_only: bool = False  # without what every spec sees
+
+    def owners(self, connection: Connection) -> list[AnyRow]:
+        """The user first."""
+        own = t.users.c.tenant == self.tenant
+        named = [own & t.users.c.namespace.in_(self.namespaces)] if self.namespaces else []
+        named += [] if self.user_id is None else [own & (t.users.c.user_id == self.user_id)]
+        rows = connection.execute(_OWNERS.where(or_(*named)))
+        return sorted(rows, key=lambda row: (row.namespace is not None, not row.namespace))
+
+    def sees(self, owner: AnyRow) -> list[ColumnElement[bool]]:
+        entry = t.entries.c
+        which = [entry.owner == owner.id, entry.generation == self.generation]
+        which += [entry.spec == self.spec.name if self.learned_only else entry.spec.in_([self.spec.name, ""])]
+        which += [entry.kind.in_(self.kinds)] if self.kinds else []
+        which += [matching.labelled(owner, self.labels)] if self.labels else []
+        which += [entry.at >= self.since.timestamp()] if self.since else []
+        which += [entry.first_at <= self.until.timestamp()] if self.until else []
+        return which + ([] if self.past else lasting(owner.now, self.spec.oldest(owner.now)))
+
+
+def lasting(now: Any, oldest: Any) -> list[ColumnElement[bool]]:
+    entry = t.entries.c
+    return [entry.current, or_(entry.ends_at.is_(None), entry.ends_at > now), or_(~entry.learned, entry.at > oldest)]
+
+
+def item(row: AnyRow, namespace: str | None, spec: Published, now: float) -> Item:
+    if row.kind == "message":
+        told = {"session_id": row.session_id, "agent_id": row.agent_id, "role": row.body["role"]}
+        at, ids = local_time(row.at, row.utc_offset), [row.message_id]
+        return Item(row.message_id, "message", row.body["content"], at, None, row.metadata or {}, ids, **told)
+    ends = [row.ends_at, row.learned and spec.ttl_days and row.at + spec.ttl_days * DAY]
+    end = min(filter(None, ends), default=None)
+    data = {key: value for key, value in row.data.items() if key != "relation"}
+    data |= {"expires_at": end and local_time(end), "current": row.current and (end is None or end > now)}
+    data["stale"] = row.learned and row.kind != "summary" and row.at + spec.stale_days * DAY <= now
+    return Item(row.key, row.kind, row.text, local_time(row.at), namespace=namespace, **data)
+
+
+def items(
+    connection: Connection, view: View, owners: Sequence[AnyRow], query: Select[*tuple[Any, ...]]
+) -> dict[int, Item]:
+    """By their rows' ids. An entity comes with its relations."""
+    rows, by_id = connection.execute(query).all(), {owner.id: owner for owner in owners}
+    rows = [row for row in rows if row.kind != "message" or row.body]
+    found = {row.id: item(row, by_id[row.owner].namespace, view.spec, by_id[row.owner].now) for row in rows}
+    for row in rows:
+        if row.kind == "entity":
+            linked = relations(connection, view, by_id[row.owner], [row.data["name"]], MAX_RELATIONS)
+            found[row.id] = replace(found[row.id], relations=linked)
+    return found
+
+
+def whole(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    return _WHOLE.where(*which)
+
+
+def relations(connection: Connection, view: View, owner: AnyRow, names: Sequence[str], most: int) -> list[Relation]:
+    """Those with one of `names` at either end, the most useful first."""
+    plain = View(view.tenant, None, (), view.spec, ["relation"])
+    named = matching.labelled(owner, [label("about", name) for name in names], "|")
+    query = select(*COLUMNS).where(*plain.sees(owner), named).order_by(t.entries.c.rank.desc(), t.entries.c.id)
+    return [
+        Relation(row.key, row.data["entities"][0], row.data["relation"], row.data["entities"][1], local_time(row.at))
+        for row in connection.execute(query.limit(most))
+    ]
+
+
+def get(connection: Connection, view: View, key: str) -> Item | None:
+    for owner in view.owners(connection):
+        which = (t.entries.c.key == key, t.entries.c.kind != "message")
+        for found in items(connection, view, [owner], whole(*view.sees(owner), *which)).values():
+            return found
+    return None
+
+
+def entity(connection: Connection, view: View, name: str) -> Item | None:
+    """The user's own before a namespace's, and that before the tenant's. A name goes before an alias."""
+    for owner in view.owners(connection):
+        query = whole(*view.sees(owner), matching.labelled(owner, [label("name", name)]))
+        if found := list(items(connection, view, [owner], query.order_by(t.entries.c.rank.desc())).values()):
+            return next((each for each in found if identity(each.name) == identity(name)), found[0])
+    return None
+
+
+def neighbours(connection: Connection, view: View, name: str, depth: int, most: int) -> list[Item]:
+    """The entities within `depth` relations, the nearest first. The way does not lead through the user."""
+    start = None if name == USER else entity(connection, view, name)
+    owners = [owner for owner in view.owners(connection) if owner.namespace == (start and start.namespace)]
+    if not owners or not (start or name == USER):
+        return []
+    edge = [start.name if start and start.name else USER]
+    seen = dict.fromkeys([USER, *edge])
+    skipped = len(seen)
+    for _ in range(depth):
+        linked = relations(connection, view, owners[0], edge, most * 2) if edge else []
+        edge = list(dict.fromkeys(end for each in linked for end in (each.source, each.target) if end not in seen))
+        seen |= dict.fromkeys(edge := edge[:most])
+    if not (names := list(seen)[skipped:][:most]):
+        return []
+    named = matching.labelled(owners[0], [label("name", name) for name in names], "|")
+    found = {each.name: each for each in items(connection, view, owners, whole(*view.sees(owners[0]), named)).values()}
+    return [found[name] for name in names if name in found]
+
+
+def page(connection: Connection, view: View, cursor: str | None, size: int, about: str | None) -> Page:
+    """The most useful first."""
+    order = (t.entries.c.rank, t.entries.c.id)
+    try:
+        after = [tuple_(*order) < (float(cursor.split("~")[0]), int(cursor.split("~")[1][:18]))] if cursor else []
+    except (ValueError, IndexError):
+        raise InvalidInput("cursor is not the `next` of an earlier page") from None
+    owners, places = view.owners(connection), list[tuple[float, int]]()
+    known = entity(connection, View(view.tenant, view.user_id, view.namespaces, view.spec), about) if about else None
+    names = [label("about", name) for name in (about, *((known.name, *known.aliases) if known else ())) if name]
+    for owner in owners:
+        named = [matching.labelled(owner, names, "|")] if names else []
+        for kind in view.kinds:  # one at a time, so that the index gives the order
+            query = select(*order).where(*replace(view, kinds=[kind]).sees(owner), *after, *named)
+            places += map(
+                tuple, connection.execute(query.order_by(*(column.desc() for column in order)).limit(size + 1))
+            )
+    places.sort(reverse=True)
+    found = items(connection, view, owners, whole(t.entries.c.id.in_([number for _, number in places[:size]])))
+    following = "{!r}~{}".format(*places[size - 1]) if len(places) > size else None
+    return Page([found[number] for _, number in places[:size] if number in found], following)

@@ -72,7 +72,7 @@ def nested(depth):
         ),
         ({"messages": [user("a"), {"content": "b"}]}, r"messages\[1\] has no role"),
         ({"messages": [user("a"), "b"]}, r"messages\[1\] must be a message"),
-        ({"messages": [{"role": "user", "parts": ["b"]}]}, "has 'parts' but no 'content'"),
+        ({"messages": [{"role": "user", "text": "b"}]}, "has 'text' but no 'content'"),
         ({"messages": [user(5)]}, r"messages\[0\].content must be a string"),
         ({"messages": [user([{"type": "text"}])]}, r"content\[0\] is a text part without text"),
         ({"messages": [assistant(None, tool_calls=[{"id": "c"}])]}, r"tool_calls\[0\].function must be"),

@@ -1,7 +1,7 @@
 """What one call of `enqueue` hands over, checked whole before anything is stored."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from afterword.errors import InvalidInput
+from afterword.formats import read_messages
 from afterword.masking import mask, mask_data
-from afterword.messages import Message, read_id, read_message, read_time
+from afterword.messages import Message, read_id, read_time
 from afterword.rewriting import in_body
-from afterword.text import clean_json, to_json
+from afterword.text import clean_json
 
-MAX_TURN_CHARS = 2_000_000
-MAX_MESSAGES = 100_000
 MAX_METADATA_CHARS = 16_000
 MAX_METADATA_DEPTH = 32
 
@@ -33,6 +32,7 @@ class Submission:
     metadata: dict[str, Any] | None
     final: bool
     bulk: bool
+    skipped: int = 0  # parts and items of a type that no reader knows
 
     def masked(self) -> "Submission":
         messages = [replace(message, body=in_body(message.body, mask)) for message in self.messages]
@@ -56,11 +56,12 @@ def read_submission(
     names = spec if isinstance(spec, list | tuple | set) else [spec]
     if not names:
         raise InvalidInput("spec is an empty list; name at least one spec")
+    reading = read_messages(messages)
     return Submission(
         tenant=read_id(tenant, "tenant"),
         user_id=read_id(user_id, "user_id"),
         session_id=read_id(session_id, "session_id"),
-        messages=_read_messages(messages),
+        messages=reading.messages,
         specs=sorted({read_id(name, "spec") for name in names}),
         turn_id=None if turn_id is None else read_id(turn_id, "turn_id"),
         agent_id=None if agent_id is None else read_id(agent_id, "agent_id"),
@@ -68,30 +69,8 @@ def read_submission(
         metadata=None if metadata is None else read_metadata(metadata),
         final=bool(final),
         bulk=bool(bulk),
+        skipped=reading.skipped,
     )
-
-
-def _read_messages(given: object) -> list[Message]:
-    if isinstance(given, Mapping) or hasattr(given, "model_dump"):
-        given = [given]
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        raise InvalidInput(
-            f"messages must be a chat message or a list of them, not {type(given).__name__}: "
-            '[{"role": "user", "content": "..."}]'
-        )
-    messages, size = [], 0
-    for index, raw in enumerate(given):
-        if index == MAX_MESSAGES:
-            raise InvalidInput(f"messages has more than {MAX_MESSAGES:,} items; send them in several calls")
-        if message := read_message(raw, f"messages[{index}]"):
-            size = (0 if message.role == "user" else size) + len(message.text)
-            size += len(to_json(message.calls)) if message.calls else 0
-            if size > MAX_TURN_CHARS:
-                raise InvalidInput(
-                    f"messages[{index}] brings its turn to {size:,} characters; the limit is {MAX_TURN_CHARS:,}"
-                )
-            messages.append(message)
-    return messages
 
 
 def read_metadata(given: object, name: str = "metadata") -> dict[str, Any]:

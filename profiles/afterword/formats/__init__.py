@@ -1,0 +1,9 @@
+"""Conversations as people bring them. Each item is told by its own shape, so a list may mix formats.
+
+Three rules hold in all of them: reasoning is not speech, a tool's result is not the user's speech whatever role
+carries it, and media become a short placeholder.
+"""
+
+from afterword.formats.shapes import is_conversation, is_message, read_messages
+
+__all__ = ["is_conversation", "is_message", "read_messages"]

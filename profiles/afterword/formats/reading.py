@@ -157,6 +157,6 @@ def spoken(role: str, text: str) -> str:
     """Open-weight models put their reasoning before the answer, in the same string."""
     if "<" not in text:
         return clean(text)
-    if role == "assistant" and text.startswith("<think>") and "</think>" in text:
+    if role == "assistant" and text.startswith("<think>"):
         text = text.partition("</think>")[2].lstrip()
     return without_context(clean(text))

@@ -1,0 +1,83 @@
+"""The OpenAI Agents SDK: a session whose history is Afterword's, with the user's memory at its head."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any, cast
+from uuid import uuid4
+
+from agents import SessionSettings, TResponseInputItem
+
+from afterword.adapters import turns
+from afterword.adapters.session import AnyMemory, SessionMemory
+from afterword.adapters.turns import Turn
+from afterword.messages import ChatMessage, Message
+from afterword.text import to_json
+
+log = logging.getLogger("afterword")
+
+
+class AfterwordSession:
+    """The SDK reads a session before it shows it the new input, so `search` also needs `with_input` as the run's
+    `session_input_callback`.
+    """
+
+    session_settings: SessionSettings | None = None
+
+    def __init__(self, memory: AnyMemory, user_id: str, session_id: str, **options: Any) -> None:
+        options.setdefault("include_tools", True)
+        self._session: SessionMemory[Any] = SessionMemory(memory, user_id, session_id, **options)
+        self.session_id = self._session.session_id
+        self._is_search_due = False
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """`limit` counts the history. Memory comes before it as one system message."""
+        context = await self._session.aload()
+        self._is_search_due = self._session.search and limit is None
+        items = [item for body in context.messages for item in _items(body)]
+        return context.inject(items if limit is None else items[max(len(items) - limit, 0) :]) if limit != 0 else []
+
+    async def with_input(
+        self, history: list[TResponseInputItem], new: list[TResponseInputItem]
+    ) -> list[TResponseInputItem]:
+        self._is_search_due = False
+        if self._session.search:
+            history = (await self._session.aload(Turn.last_of(new).question)).inject(history)
+        return [*history, *new]
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        if self._is_search_due:
+            self._is_search_due = False
+            log.warning("memory was not searched: run with RunConfig(session_input_callback=session.with_input)")
+        turn = Turn.last_of(items)
+        # The SDK adds each item once. Only a question comes again, when a run that failed is retried.
+        added = Turn([], [*turn.earlier, *turn.messages], is_only_new=True)
+        await self._session.awaited(self._session.record, added, id=None if turn.question else uuid4().hex)
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Forget the last message, with what was learned from it."""
+        return await self._session.awaited(self._pop)
+
+    async def clear_session(self) -> None:
+        """Forget this session, with what was learned from it alone."""
+        session = self._session
+        await session.awaited(session.memory.forget, session.user_id, session_id=session.session_id)
+
+    def _pop(self) -> TResponseInputItem | None:
+        session = self._session
+        if not (last := session.memory._database.read(turns.last_kept, session._names)):
+            return None
+        session.memory.forget(session.user_id, message_id=last.message_id, session_id=session.session_id)
+        return cast(TResponseInputItem, list(_items(last.body))[-1])
+
+
+def _items(body: ChatMessage) -> Iterator[Any]:
+    """They carry no ids, for which the API would want the reasoning items that went with them."""
+    message = Message(body)
+    if message.role == "tool":
+        yield {"type": "function_call_output", "call_id": body.get("tool_call_id", ""), "output": message.text}
+    elif message.text:
+        yield {"role": message.role, "content": message.text}
+    for call in message.calls:
+        target = call.get("function") or call["custom"]
+        arguments = target["arguments"] if "arguments" in target else to_json({"input": target["input"]})
+        yield {"type": "function_call", "call_id": call.get("id", ""), "name": target["name"], "arguments": arguments}

@@ -1,0 +1,117 @@
+"""Which turn a model call belongs to.
+
+An application sends its history with every call, but only the last turn is news: what precedes it may be examples, or
+trimmed or rewritten. A turn's id is made from its question and what led up to it, so a retry, a regenerated answer or
+the next step of a tool loop finds that id at the end of the stored session, from any process.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import count
+from uuid import uuid4
+
+from sqlalchemy import Connection, bindparam, select
+
+from afterword.formats import read_messages
+from afterword.messages import Message
+from afterword.store import owners
+from afterword.store.tables import AnyRow, messages, sessions, users
+
+_SESSION = (
+    select(sessions.c.id)
+    .join(users, users.c.id == sessions.c.owner)
+    .where(owners.IS_NAMED, sessions.c.session_id == bindparam("session_id"))
+)
+_LATEST = (
+    select(select(users.c.secret).where(owners.IS_NAMED).scalar_subquery().label("secret"))
+    .add_columns(*messages.c["turn_id", "role", "message_id"])
+    .where(messages.c.session == _SESSION.scalar_subquery(), messages.c.role != "system")
+    .order_by(messages.c.seq.desc())
+)
+_RECENT = _LATEST.limit(32)
+_LAST_KEPT = _LATEST.add_columns(messages.c.body).where(messages.c.body.is_not(None)).limit(1)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """`anchor` is the provider's name for the history, where it keeps that itself."""
+
+    earlier: list[Message]
+    messages: list[Message]
+    anchor: str = ""
+    is_only_new: bool = False  # its sender never repeats a question that was answered
+
+    @classmethod
+    def last_of(cls, history: Iterable[object], anchor: str = "") -> "Turn":
+        """It starts with the last run of the user's messages. Without any, all of it continues an earlier turn."""
+        found = said(history)
+        start = max((index for index, message in enumerate(found) if message.role == "user"), default=0)
+        while start and found[start - 1].role == "user":
+            start -= 1
+        return cls(found[:start], found[start:], anchor)
+
+    @property
+    def question(self) -> str:
+        return next((message.text for message in reversed(self.messages) if message.role == "user"), "")
+
+    @property
+    def has_results(self) -> bool:
+        return any(message.role == "tool" for message in self.messages)
+
+    @property
+    def turns_shown(self) -> int:
+        """How many of the stored turns the model sees without being told."""
+        return sum(message.role == "user" for message in self.earlier) + self.has_results
+
+    def id_after(self, stored: Sequence[AnyRow], secret: str, *, resumes: bool) -> str:
+        """`stored` is the end of the session, newest first. `resumes` says that the turn's start may be among it."""
+        if not self.messages:
+            return uuid4().hex
+        ids = [(row.turn_id or "").partition("+")[0] for row in stored]
+        asked = f"ask:{_digest([self.messages[0].identity], secret)}:"
+        exact = f"{asked}{_digest([self.anchor, *(message.identity for message in self.earlier)], secret)}:"
+        if (
+            resumes and self.question
+        ):  # the history may have been trimmed since, or another call may have come in between
+            found = [key for key in ids[:1] if key.startswith(asked)] + [key for key in ids if key.startswith(exact)]
+        elif self.is_only_new and stored and stored[0].role != "user":
+            found = []
+        else:
+            found = [key for key in ids[:1] if key.startswith(exact)]
+        return found[0] if found else exact + uuid4().hex[:12]
+
+
+def said(history: Iterable[object]) -> list[Message]:
+    """The dialogue. The blank message keeps items of a new type from being refused where they stand alone."""
+    found = read_messages([*history, {"role": "system", "content": ""}]).messages
+    return [message for message in found if message.role != "system"]
+
+
+def runs(id: str, turn: Iterable[Message]) -> Iterator[tuple[str, list[Message]]]:
+    """Under one turn id equal messages count as one, so a second "Let me check." starts a run with an id of its own."""
+    run: dict[str, Message] = {}
+    key, numbers = id, count(1)
+    for message in turn:
+        if message.identity in run:
+            yield key, list(run.values())
+            run, key = {}, f"{id}+{next(numbers)}"
+        run[message.identity] = message
+    yield key, list(run.values())
+
+
+def _digest(texts: Iterable[str], secret: str) -> str:
+    """Keyed as fingerprints are: a turn's id outlives its forgotten text."""
+    return blake2b("\0".join(texts).encode(errors="replace"), key=secret.encode(), digest_size=8).hexdigest()
+
+
+def recent(connection: Connection, names: dict[str, str]) -> Sequence[AnyRow]:
+    return connection.execute(_RECENT, names).all()
+
+
+def last_kept(connection: Connection, names: dict[str, str]) -> AnyRow | None:
+    return connection.execute(_LAST_KEPT, names).first()
+
+
+def secret(connection: Connection, names: dict[str, str]) -> str:
+    return str(owners.lock_or_create(connection, names["tenant"], names["user_id"]).secret)

@@ -90,14 +90,14 @@ def test_every_way_of_saving_a_conversation_reads_the_same(database, provider, d
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (None, "cannot read bad.json: No such file"),
-        (b"", "bad.json holds no messages"),
-        (b"user: hello", "bad.json, line 1, column 1: not valid JSON"),
-        (b"PK\x03\x04\xff\xfe", "not UTF-8 text"),
+        (None, "bad.json: cannot be read: No such file"),
+        (b"", "bad.json: holds no messages"),
+        (b"user: hello", "bad.json, line 1: not valid JSON: Expecting value at line 1, column 1"),
+        (b"PK\x03\x04\xff\xfe", "bad.json: the zip is cut short"),
         (b"[" * 100_000, "nested too deeply"),
-        (b'{"name": "package"}', "neither a message (no role) nor a record"),
-        (b"[1, 2]", "bad.json, item 1: expected a list of chat messages"),
-        (lines(CHAT).encode(), "bad.json: no user_id; say whose conversation this is with --user"),
+        (b'{"name": "package"}', "bad.json, line 1: the message has no role and is of no known format"),
+        (b"[1, 2]", "bad.json, line 1, item 1: expected chat messages"),
+        (lines(CHAT).encode(), "bad.json, line 1: no user_id; say whose conversation this is with --user"),
         (lines([user("a"), {"role": "robot"}]).encode(), "bad.json, line 2: the message has the unknown role 'robot'"),
         (lines([*records(), {"user_id": "", "messages": CHAT}]).encode(), "bad.json, line 4: user_id is empty"),
         (lines(records(timestamp="last week")).encode(), "bad.json, line 1: at is not a time"),
@@ -105,20 +105,25 @@ def test_every_way_of_saving_a_conversation_reads_the_same(database, provider, d
     ],
     ids=range(12),
 )
-def test_a_bad_file_is_named_and_nothing_is_stored(database, provider, data, message):
+def test_a_bad_file_is_named_and_the_good_one_goes_in(database, data, message):
     Path("good.json").write_text(json.dumps(records()))
     if data is not None:
         Path("bad.json").write_bytes(data)
 
-    assert message in run("ingest", "good.json", "bad.json", status=2)
-    assert run("show", "ada", "--session", "chat", "--json")["messages"] == []
+    assert message in run("ingest", "bad.json", "good.json", "--no-digest", status=2)
+    assert run("show", "ada", "--session", "chat", "--json")["messages"] == CHAT
 
 
 @only_sqlite
 def test_ingest_without_a_model_stores_nothing_and_shows_the_choices(database):
     Path("chat.json").write_text(json.dumps(records()))
-    assert "ollama/" in run("ingest", "chat.json", status=2)
+    refusal = run("ingest", "chat.json", status=2)
+    assert "ollama/" in refusal
+    assert "--no-digest" in refusal
     assert run("status", "--json")["pending"] == 0
+
+    assert "They wait for a worker" in run("ingest", "chat.json", "--no-digest")
+    assert run("status", "--json")["pending"] == 6
 
 
 @only_sqlite

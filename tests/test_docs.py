@@ -57,9 +57,11 @@ def test_sql_examples(app):
 
 def test_command_line_examples(model):
     shutil.copytree(ROOT / "examples", "examples")
-    (_, commands), (_, record) = blocks(ROOT / "docs/cli.md", "sh", "json")
+    (_, commands), *_ = blocks(ROOT / "docs/cli.md", "sh")
+    (_, table), (_, record) = blocks(ROOT / "docs/ingest.md", "csv", "json")
     Path("record.jsonl").write_text(record)
-    for line in [*commands.splitlines(), "afterword ingest record.jsonl"]:
+    Path("table.csv").write_text(table)
+    for line in [*commands.splitlines(), "afterword ingest record.jsonl table.csv"]:
         done = subprocess.run([sys.executable, "-m", "afterword_worker", *shlex.split(line)[1:]], capture_output=True)
         assert done.returncode == 0, done.stderr
     assert b"name  Ada" in done.stdout

@@ -26,22 +26,34 @@ _DETECTORS = {
 # What it lacks: the keys of model providers and code hosts, and keys that are known only by what stands before them.
 _KEY_NAME = r"(?i:api[ _-]?key|access[ _-]?key|account[ _-]?key|secret(?:[ _-]?key)?|(?<!page_)(?<!page)token)"
 _GIVES = r"[\"'*]{0,2}(?: is:? |[ \t]{0,9}[:=][ \t*]{0,9})"
-_MORE = (
+_KEY_IS, _KEY_WORDS = _KEY_NAME + _GIVES, ("key", "secret", "token")
+_BARE_KEY = r"(?!0x)((?=[\w+/-]{0,200}\d)(?=[\w+/-]{0,200}[A-Za-z0-9]{10})[\w+/-]{16,}+=*+)(?![(\[]|\.\w)"
+_BY_FORM = (
     r"(?<![\w-])(?:sk-(?=[\w-]{0,40}(?:[A-Z]|[a-z0-9]{20}))[\w-]{20,}+|AIza[\w-]{35}"
-    r"|(?:gsk_|hf_|xai-|pplx-|r8_|sk_test_|whsec_)[A-Za-z0-9]{24,}+|(?:github_pat_|glpat-|pypi-AgE|ya29\.)[\w-]{20,}+)",
-    r"(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*",
-    r"://[^\s:/@]{0,200}+:([^\s/@]{4,200}+)@",
-    r"(?i:\bbearer) {1,9}((?=[\w.~+/-]{0,200}\d)[\w.~+/-]{16,}+=*)",
-    r"(?i:authorization)[\"']?[:=] ?[\"']?(?i:basic) ([A-Za-z0-9+/]{12,}+=*)",
-    _KEY_NAME + _GIVES + r"[\"'`](?!0x)((?=[^\s\"'`]{0,200}\d)[^\s\"'`]{16,300}+)[\"'`]",
-    _KEY_NAME + _GIVES + r"(?!0x)((?=[\w+/-]{0,200}\d)(?=[\w+/-]{0,200}[A-Za-z0-9]{10})[\w+/-]{16,}+=*+)(?![(\[]|\.\w)",
+    r"|(?:gsk_|hf_|xai-|pplx-|r8_|sk_test_|whsec_)[A-Za-z0-9]{24,}+|(?:github_pat_|glpat-|pypi-AgE|ya29\.)[\w-]{20,}+)"
 )
-_LONG_RUN = re.compile(r"[!-~]{16}")  # every key has one, and most messages do not
+# Each with the words of which a match must hold one. Looking for those is far quicker than the rule.
+_BY_WORD = {
+    r"(?<![\w-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]*": ("eyj",),
+    r"://[^\s:/@]{0,200}+:([^\s/@]{4,200}+)@": ("://",),
+    r"(?i:\bbearer) {1,9}((?=[\w.~+/-]{0,200}\d)[\w.~+/-]{16,}+=*)": ("bearer",),
+    r"(?i:authorization)[\"']?[:=] ?[\"']?(?i:basic) ([A-Za-z0-9+/]{12,}+=*)": ("authorization",),
+    _KEY_IS + r"[\"'`](?!0x)((?=[^\s\"'`]{0,200}\d)[^\s\"'`]{16,300}+)[\"'`]": _KEY_WORDS,
+    _KEY_IS + _BARE_KEY: _KEY_WORDS,
+}
+# Text is also sifted by the kinds of its bytes: every key has a long run, and most messages do not.
+_SOLID = bytes(ord("x") if 33 <= byte <= 126 else 32 for byte in range(256))
+_ALPHANUMERIC = bytes(ord("x") if bytes([byte]).isalnum() else 32 for byte in range(256))
+_JOINERS = b"_+/\\-"
+_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
+_RUN = b"x" * 16
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:\s|\\[rn])*+(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=[\r\n\\-])|[A-Z][\w-]{2,20}: [^\n\\]*+))++"
     r"(?:(?:\s|\\[rn])*+-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?"
 )
+_PASSWORD_WORDS = "passw,passp,passc,_pass,de passe,pwd,contraseña,senha,пароль,密码".split(",")
+_PIN = re.compile(r"p[iı]\u0307?n\b")
 _PASSWORD = re.compile(
     r"(?P<name>(?i:pass(?:word|wd|phrase|code|wort)|_pass|pwd|contraseña|mot de passe|senha|пароль|密码"
     r"|\bpin\b(?: code| number)?(?=[^\n]{1,50}\d{4})))"
@@ -76,8 +88,14 @@ def mask(text: str, before: str = "") -> str:
     if (structured := as_json(text, mask_data)) is not None:
         return structured
     whole = f'{before}"{text}"' if before else text
-    spans = [(*span, SECRET) for span in (*_keys(whole), *_passwords(whole))]
-    spans += [(*match.span(), CARD) for match in _CARD.finditer(whole) if _is_card(match)]
+    data, folded = whole.encode(errors="surrogatepass"), whole.casefold()
+    spans = [(*span, SECRET) for span in _keys(whole, data, folded)]
+    if any(map(folded.__contains__, _PASSWORD_WORDS)) or _PIN.search(folded):
+        spans += [(*span, SECRET) for span in _passwords(whole)]
+    if b"0000" in data.translate(_DIGITS):
+        spans += [(*match.span(), CARD) for match in _CARD.finditer(whole) if _is_card(match)]
+    if not spans:
+        return text
     shift = len(before) + bool(before)
     return replace_spans(
         text, [(max(start - shift, 0), end - shift, marker) for start, end, marker in spans if end > shift]
@@ -97,16 +115,23 @@ def mask_data(value: Any, name: str = "") -> Any:
 
 
 @cache
-def _rules() -> list[re.Pattern[str]]:
+def _by_form() -> list[re.Pattern[str]]:
     kinds = (getattr(import_module(f"detect_secrets.plugins.{module}"), name) for module, name in _DETECTORS.items())
-    return [*(rule for kind in kinds for rule in kind().denylist), *(re.compile(rule, re.ASCII) for rule in _MORE)]
+    return [*(rule for kind in kinds for rule in kind().denylist), re.compile(_BY_FORM, re.ASCII)]
 
 
-def _keys(text: str) -> Iterator[tuple[int, int]]:
-    if not _LONG_RUN.search(text):
+@cache
+def _by_word() -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(rule, re.ASCII), word) for rule, words in _BY_WORD.items() for word in words]
+
+
+def _keys(text: str, data: bytes, folded: str) -> Iterator[tuple[int, int]]:
+    if _RUN not in data.translate(_SOLID):
         return
-    yield from (match.span() for match in _KEY_BLOCK.finditer(text))
-    for rule in _rules():
+    if "PRIVATE KEY" in text:
+        yield from (match.span() for match in _KEY_BLOCK.finditer(text))
+    named = {rule for rule, word in _by_word() if word in folded}
+    for rule in (*named, *(_by_form() if _RUN in data.translate(_ALPHANUMERIC, _JOINERS) else ())):
         for match in rule.finditer(text):
             if match.lastindex and len(match[match.lastindex]) > 3:
                 if not _is_placeholder(match[match.lastindex]):

@@ -11,6 +11,8 @@ BLOCK_OPEN, BLOCK_CLOSE = "<afterword-memory>", "</afterword-memory>"
 
 def clean(text: str) -> str:
     """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 cannot hold."""
+    if text.isascii() and "\x00" not in text:  # many times quicker than the search
+        return text
     return _UNSTORABLE.sub("\ufffd", text)
 
 

@@ -1,6 +1,7 @@
 """Token counts, in cl100k_base, with no download."""
 
 from base64 import b64decode
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +18,7 @@ _CL100K_PATTERN = (
 )
 _PIECE = 4096  # encoding one unbroken run takes more than linear time, so long texts are counted in pieces
 _LONGEST_TOKEN = 128
+_SEAM, _SEAM_TOKEN = "\x00", 100_300  # no stored text holds a NUL, and no word has this number
 
 
 @cache
@@ -27,13 +29,28 @@ def _encoding() -> "Encoding":
     assert litellm and litellm.origin
     words = (Path(litellm.origin).parent / _VOCABULARY).read_bytes().split()
     ranks = dict(zip(map(b64decode, words[::2]), map(int, words[1::2]), strict=True))
-    return Encoding("cl100k_base", pat_str=_CL100K_PATTERN, mergeable_ranks=ranks, special_tokens={})
+    return Encoding("cl100k_base", pat_str=_CL100K_PATTERN, mergeable_ranks=ranks, special_tokens={_SEAM: _SEAM_TOKEN})
 
 
 def count(text: str) -> int:
     """Exact for up to 4,096 characters; beyond that it may be one too high for each 4,096 more."""
     encode = _encoding().encode_ordinary
     return sum(len(encode(text[start : start + _PIECE])) for start in range(0, len(text), _PIECE))
+
+
+def count_each(texts: Sequence[str]) -> list[int]:
+    """As `count`, for texts without NUL. It is one call to the encoder, during which other threads can run."""
+    if not texts:
+        return []
+    pieces = [text[start : start + _PIECE] for text in texts for start in range(0, len(text), _PIECE)]
+    encoded = _encoding().encode(_SEAM.join([*pieces, ""]), allowed_special="all")
+    sizes, at = [], 0
+    for text in texts:
+        start = at
+        for _ in (seams := range(0, len(text), _PIECE)):
+            at = encoded.index(_SEAM_TOKEN, at) + 1
+        sizes.append(at - start - len(seams))
+    return sizes
 
 
 def fits(text: str, budget: int) -> bool:

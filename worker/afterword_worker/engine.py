@@ -16,7 +16,6 @@ from afterword.config import ModelSettings
 from afterword.errors import ConfigError, StoreUnavailable
 from afterword.store import embeddings, fleet, leases, specs
 from afterword.store.leases import Claim, Lease, LeaseLost
-from afterword_worker.batch import SMALLEST_PART
 from afterword_worker.digest import Job
 from afterword_worker.embedding import Embedding
 from afterword_worker.plan import Plan
@@ -66,12 +65,7 @@ class Engine:
             self._spawn(self.embedding.keep_going())
         self._spawn(keep_up(self.services, list(self.plans.values())))
         for name, (route, *_) in self.routes.items():
-            model, plan = route.provider.model, route.plan
-            sizes = {
-                "prompt_tokens": plan.fixed_tokens,
-                "batch_tokens": max(min(plan.max_weight, model.window - plan.fixed_tokens), SMALLEST_PART),
-            }
-            await self.services.write(specs.set_pricing, name, {"model": model.name, "prices": model.prices, **sizes})
+            await self.services.write(specs.set_pricing, name, route.provider.model.pricing(route.plan))
         for plan in self.plans.values():
             due = {key: getattr(plan.spec, key) for key in ("quiet_seconds", "max_wait_seconds", "batch_tokens")}
             log.info("serving", extra={"spec": plan.name, "model": plan.spec.model, **due})

@@ -27,8 +27,9 @@ from afterword.errors import ConfigError
 from afterword.store.spending import Spend
 from afterword.text import clean_json, to_json
 from afterword_worker import local
+from afterword_worker.batch import SMALLEST_PART
 from afterword_worker.faults import Fault, Kind, classify
-from afterword_worker.plan import Prompt
+from afterword_worker.plan import Plan, Prompt
 from afterword_worker.reply import Reply, Shape
 
 _UNKNOWN_WINDOW = 8192
@@ -78,6 +79,11 @@ class Model:
         """The tokens that a prompt may take."""
         whole = min(self.context_tokens, self.settings.tokens_per_minute or self.context_tokens)
         return int((whole - self.output_tokens) * _OTHER_TOKENIZERS)
+
+    def pricing(self, plan: Plan) -> dict[str, Any]:
+        """What an estimate needs to know of a call's size and price."""
+        batch = max(min(plan.max_weight, self.window - plan.fixed_tokens), SMALLEST_PART)
+        return {"model": self.name, "prices": self.prices, "prompt_tokens": plan.fixed_tokens, "batch_tokens": batch}
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:
         return input_tokens * (self.prices[0] or 0) + output_tokens * (self.prices[1] or 0)

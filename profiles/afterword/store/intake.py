@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from secrets import token_hex
 from typing import Any
-from uuid import uuid4
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
@@ -40,6 +40,7 @@ _FORGOTTEN = _STORED.add_columns(messages.c.masked_fingerprints).where(messages.
 _NEW_MESSAGE = insert(messages)
 _AMEND = update(messages).where(messages.c.session == bindparam("in_session"), messages.c.seq == bindparam("at_seq"))
 _COUNT = update(sessions).where(sessions.c.id == bindparam("session"))
+FROM_FILE = "file:"  # begins the turn id of a record that `ingest` has read
 _CHUNK = 500
 _DISTINCTIVE = 12  # characters; a shorter message, such as "yes", may well be said again
 
@@ -53,6 +54,7 @@ class Receipt:
     message_ids: tuple[str, ...] = ()
     due_in: float | None = None
     accepted: bool = True
+    skipped: int = 0  # parts of a type that no reader knows
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -63,10 +65,22 @@ def enqueue(
 ) -> Receipt:
     targets = specs.resolve(connection, given.specs, assumed)
     if not given.messages and not given.final:
-        return Receipt()
+        return Receipt(skipped=given.skipped)
     user = owners.lock_or_create(connection, given.tenant, given.user_id)
     session = owners.session(connection, user.id, given.session_id)
-    marks = [Mark(fingerprint(message, user.secret), message.role, message.id) for message in given.messages]
+    return append(connection, given, targets, user, session, trace)
+
+
+def append(
+    connection: Connection,
+    given: Submission,
+    targets: Sequence[Published],
+    user: AnyRow,
+    session: AnyRow,
+    trace: str | None = None,
+) -> Receipt:
+    """The caller holds the user's lock."""
+    marks = marks_of(given, user.secret)
     twins = _twins(connection, session, marks, given)
 
     rows: list[dict[str, Any]] = []
@@ -74,7 +88,7 @@ def enqueue(
     todo: dict[str, dict[int, int]] = {name: {} for name in given.specs}  # seq to weight
     for index, message in enumerate(given.messages):
         if index not in twins:
-            row: dict[str, Any] = _row(message, given, user.now) | {"fingerprint": marks[index].fingerprint}
+            row = new_row(message, given, marks[index], tokens.count(message.text), user.now)
             rows.append(row | {"owner": user.id, "session": session.id, "seq": session.last_seq + len(rows) + 1})
             seq, size, names = rows[-1]["seq"], row["tokens"], given.specs
             ids.append(row["message_id"])
@@ -103,7 +117,11 @@ def enqueue(
         flags = {"final": given.final, "bulk": given.bulk}
         due.append(schedule.add(connection, where, spec, added, user.now, tenant=given.tenant, **flags))
     due_in = min((max(at - user.now, 0) for at in due if at is not None), default=None)
-    return Receipt(len(rows), len(twins), tuple(ids), due_in)
+    return Receipt(len(rows), len(twins), tuple(ids), due_in, skipped=given.skipped)
+
+
+def marks_of(given: Submission, secret: str) -> list[Mark]:
+    return [Mark(fingerprint(message, secret), message.role, message.id) for message in given.messages]
 
 
 def fingerprint(message: Message, secret: str) -> str:
@@ -161,25 +179,44 @@ def _resent(
         anywhere=_marks(anywhere),
         turn=None if turn_id is None else _marks(turn),
     )
+    if first is None and users > 1 and (turn_id or "").startswith(FROM_FILE):
+        known = _with_insertions(marks, _marks(tail), known)
     by_seq = {row.seq: row for row in [*tail, *turn, *anywhere]}
     return {index: by_seq.get(seq) for index, seq in known.items()}
+
+
+def _with_insertions(
+    marks: Sequence[Mark], stored: Sequence[Mark], known: dict[int, int | None]
+) -> dict[int, int | None]:
+    """A file that holds all of a stored session is that session again, even with repaired rows in between."""
+    places: dict[tuple[str | None, str], list[int]] = {}
+    for index, mark in reversed(list(enumerate(marks))):
+        places.setdefault((mark.id, mark.fingerprint), []).append(index)
+    pairs = {found.pop(): mark.seq for mark in stored if (found := places.get((mark.id, mark.fingerprint)))}
+    opens_alike = (
+        bool(stored) and pairs.get(next(i for i, m in enumerate(marks) if m.role != "system")) == stored[0].seq
+    )
+    if len(pairs) < len(stored) or len({mark.fingerprint for mark in stored}) < (2 if opens_alike else 3):
+        return known
+    return {index: seq for index, seq in known.items() if marks[index].id or marks[index].role == "system"} | pairs
 
 
 def _marks(rows: Sequence[AnyRow]) -> list[Mark]:
     return [Mark(row.fingerprint, row.role, row.message_id if row.own_id else None, row.seq) for row in rows]
 
 
-def _row(message: Message, given: Submission, now: float) -> dict[str, Any]:
+def new_row(message: Message, given: Submission, mark: Mark, size: int, now: float) -> dict[str, Any]:
     at = message.at or given.at
     offset = at and at.utcoffset()
     return {
-        "message_id": message.id or f"msg_{uuid4().hex[:20]}",
+        "message_id": message.id or f"msg_{token_hex(10)}",
         "own_id": message.id is not None,
         "turn_id": given.turn_id,
         "forgotten": False,
-        "role": message.role,
+        "fingerprint": mark.fingerprint,
+        "role": mark.role,
         "body": message.body,
-        "tokens": tokens.count(message.text),
+        "tokens": size,
         "at": min(at.timestamp(), now) if at else now,  # a time in the future would outrank all that follows
         "utc_offset": int(offset.total_seconds()) if offset else 0,
         "agent_id": given.agent_id,

@@ -6,6 +6,7 @@ gone all hold, and forgotten words cannot come back because they are no longer i
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -60,13 +61,17 @@ def estimate(connection: Connection, scope: Scope, spec: Published) -> tuple[Est
     query = digested(spec.name, t.sessions.c.owner, func.count(), func.sum(WEIGHT))
     query = query.join_from(t.sessions, t.messages, t.messages.c.session == t.sessions.c.id)
     rows = connection.execute(query.where(*scope.of(t.sessions)).group_by(t.sessions.c.id, t.sessions.c.owner)).all()
-    users, known = sorted({row[0] for row in rows}), specs.pricing(connection, spec.name)
+    return priced(rows, spec, specs.pricing(connection, spec.name)), sorted({row[0] for row in rows})
+
+
+def priced(rows: Sequence[Sequence[Any]], spec: Published, known: dict[str, Any]) -> Estimate:
+    """`rows` has each session's user, messages and weight. `known` is what a worker knows of size and price."""
     calls = sum(math.ceil(weight / known.get("batch_tokens", spec.batch_tokens * 2)) for *_, weight in rows)
     tokens_in = int(sum(row[2] for row in rows)) + calls * (known.get("prompt_tokens", 600) + _MEMORY_TOKENS)
     tokens_out, prices = calls * _REPLY_TOKENS, known.get("prices", [None])
     cost = None if None in prices else tokens_in * prices[0] + tokens_out * prices[1]
-    sizes = (len(users), len(rows), sum(row[1] for row in rows), calls, tokens_in, tokens_out)
-    return Estimate(*sizes, known.get("model"), cost), users
+    sizes = (len({row[0] for row in rows}), len(rows), sum(row[1] for row in rows), calls, tokens_in, tokens_out)
+    return Estimate(*sizes, known.get("model"), cost)
 
 
 def start(connection: Connection, profile: Profile, tenant: str) -> None:

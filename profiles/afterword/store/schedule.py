@@ -36,23 +36,27 @@ def create(
     connection: Connection, key: dict[str, Any], added: Sequence[tuple[int, int]], now: float, **more: Any
 ) -> None:
     """Work rows, given as (seq, weight). `add` or `recount` must follow."""
-    common = key | {"queued_at": now, "done_chars": 0, "reported": False, "summary_only": False} | more
     if added:
-        connection.execute(_NEW_WORK, [common | {"seq": seq, "weight": weight} for seq, weight in added])
+        connection.execute(_NEW_WORK, work_rows(key, added, now, **more))
+
+
+def work_rows(key: dict[str, Any], added: Sequence[tuple[int, int]], now: float, **more: Any) -> list[dict[str, Any]]:
+    common = key | {"queued_at": now, "done_chars": 0, "reported": False, "summary_only": False} | more
+    return [common | {"seq": seq, "weight": weight} for seq, weight in added]
 
 
 def recount(connection: Connection, key: dict[str, Any], now: float, *, tenant: str, bulk: bool) -> None:
     """Make an entry anew from its work rows, due at once."""
     if found := connection.execute(_ENTRY, key).first():
         connection.execute(_DELETE, {"entry": found.id})
-    totals = select(
+    sums = select(
         func.count().label("messages"),
         func.sum(work.c.weight).label("weight"),
         func.min(work.c.seq).label("first_seq"),
         func.max(work.c.seq).label("last_seq"),
         func.min(work.c.queued_at).label("first_at"),
     )
-    entry = dict(connection.execute(totals.where(IS_PENDING), key).mappings().one())
+    entry = dict(connection.execute(sums.where(IS_PENDING), key).mappings().one())
     if entry["messages"]:
         entry |= {"due_seq": entry["last_seq"], "last_at": now, "due_at": now}
         connection.execute(_NEW, key | entry | _UNTRIED | {"tenant": tenant, "bulk": found.bulk if found else bulk})
@@ -73,6 +77,22 @@ def add(
     found = connection.execute(_ENTRY, key).first()
     if not found and not added:
         return None
+    entry = totals(found, spec, added, now, final=final, bulk=bulk)
+    if found:
+        connection.execute(_UPDATE, entry | {"entry": found.id})
+    else:
+        connection.execute(_NEW, new_entry(key, entry, tenant))
+    return float(entry["due_at"])
+
+
+def new_entry(key: dict[str, Any], entry: dict[str, Any], tenant: str) -> dict[str, Any]:
+    return key | entry | _UNTRIED | {"tenant": tenant}
+
+
+def totals(
+    found: AnyRow | None, spec: Published, added: Sequence[tuple[int, int]], now: float, *, final: bool, bulk: bool
+) -> dict[str, Any]:
+    """What an entry holds once `added` is counted."""
     fresh = {"messages": 0, "weight": 0, "due_seq": 0, "first_at": now, "last_at": now, "bulk": bulk}
     entry = {name: getattr(found, name) for name in fresh} if found else fresh
     seqs = [seq for seq, _ in added] + ([found.first_seq, found.last_seq] if found else [])
@@ -84,12 +104,7 @@ def add(
     if final:
         entry["due_seq"] = entry["last_seq"]
     due = _due(entry, spec, now)
-    entry["due_at"] = due = min(due, found.due_at) if found and found.due_at <= now else due
-    if found:
-        connection.execute(_UPDATE, entry | {"entry": found.id})
-    else:
-        connection.execute(_NEW, key | entry | _UNTRIED | {"tenant": tenant})
-    return due
+    return entry | {"due_at": min(due, found.due_at) if found and found.due_at <= now else due}
 
 
 def advance(connection: Connection, claimed: AnyRow, spec: Published, messages: int, weight: int, now: float) -> None:

@@ -24,7 +24,7 @@ def rebuild(user: str | None, dry_run: bool, yes: bool, spec: str, tenant: str, 
     """Digest stored conversations again, USER's or the tenant's, after a change of schema, prompt or model."""
     with Memory(tenant=tenant, spec=spec) as memory:
         estimate = memory.rebuild(user, dry_run=True)
-        click.echo(_described(estimate), err=as_json)
+        click.echo(described(estimate) or "There are no digested messages to read again.", err=as_json)
         if estimate.messages and not dry_run and _agreed("Start?", yes):
             estimate = memory.rebuild(user)
             click.echo("Queued for the workers. Each profile stays as it is until its new one is ready.", err=as_json)
@@ -32,9 +32,9 @@ def rebuild(user: str | None, dry_run: bool, yes: bool, spec: str, tenant: str, 
         echo_json(estimate)
 
 
-def _described(estimate: Estimate) -> str:
+def described(estimate: Estimate) -> str:
     if not estimate.messages:
-        return "There are no digested messages to read again."
+        return ""
     sizes = ", ".join(plural(getattr(estimate, f"{kind}s"), kind) for kind in ("user", "session", "message"))
     cost = (
         "at a price that is not known"

@@ -1,130 +1,98 @@
 """`afterword ingest`."""
 
 import logging
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Any
 
 import click
 
 from afterword import Memory
 from afterword.config import load_settings
-from afterword.errors import ConfigError, DigestFailed
+from afterword.errors import InvalidInput
+from afterword.messages import read_id
 from afterword.text import plural
 from afterword_worker.cli import options
-from afterword_worker.cli.files import Record, read_file
-from afterword_worker.cli.output import console, echo_json, start_logging
-from afterword_worker.cli.show import gather, present
-from afterword_worker.worker import Worker
+from afterword_worker.cli.data import yes
+from afterword_worker.cli.ingestion import Ingestion
+from afterword_worker.cli.output import start_logging
+from afterword_worker.cli.progress import Tally, passed_over
+from afterword_worker.files.records import read_records
+from afterword_worker.files.sources import Sources
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
-_SHOWN_USERS = 5
+def _encoding(_context: object, _option: object, name: str | None) -> str | None:
+    try:
+        " ".encode(name or "utf-8")
+    except LookupError:
+        raise click.BadParameter("not an encoding; Excel's CSV is cp1252 in western Europe and America") from None
+    return name
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False), metavar="FILE...")
 @click.option("--user", help="Whose conversation it is, where the file does not say.")
 @click.option("--session", help="The session, where the file does not say.  [default: named after the file]")
 @click.option("--spec", "specs", multiple=True, default=["default"], show_default=True, help="A spec; may be repeated.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"], case_sensitive=False), help="How to read 01/02/2026.")
+@click.option("--encoding", callback=_encoding, help="Of files that are neither UTF-8 nor UTF-16, such as cp1252.")
 @options.tenant
 @options.default_spec
-@click.option("--dry-run", is_flag=True, help="Show the prompts and their token counts. Store and call nothing.")
+@click.option("--no-digest", is_flag=True, help="Only store. It needs no model; a worker digests the messages later.")
+@click.option("--dry-run", is_flag=True, help="Check the files, and show prompts and cost. Store and call nothing.")
+@yes
 @options.as_json
 def ingest(
-    files: tuple[Path, ...],
+    files: tuple[str, ...],
     user: str | None,
     session: str | None,
     specs: tuple[str, ...],
+    date_order: str | None,
+    encoding: str | None,
     tenant: str,
+    no_digest: bool,
     dry_run: bool,
+    yes: bool,
     as_json: bool,
     **default_spec: Any,
 ) -> None:
-    """Store conversations from JSON or JSON Lines files, digest them, and print what was learned.
+    """Store conversations, digest them, and print what was learned.
+
+    A FILE is JSON, JSON Lines, CSV, a ChatGPT or Claude export, a zip, a folder, or - for standard input.
 
     With Redis, or beside a running worker, the digesting is left to the workers unless the model, schema or mode is
-    given here. Running it again adds nothing.
+    given here. Running it again adds nothing, so it also resumes.
     """
     start_logging(logging.WARNING)
-    defaults = {"user_id": user, "session_id": session, "spec": list(specs)}
-    records = [record for path in files for record in read_file(path, defaults)]
-    settings = load_settings(**default_spec)
+    if no_digest and any(default_spec.values()):
+        raise click.UsageError("--no-digest takes no model, schema or mode; give those to `afterword worker`")
+    settings, tally = load_settings(**default_spec), Tally()
+    defaults: dict[str, Any] = {"tenant": tenant, "spec": list(specs)}
+    for name, value in (("user", user), ("session", session)):
+        defaults[f"{name}_id"] = None if value is None else read_id(value, f"--{name}")
+    sources = Sources(files, encoding, tally.fault)
+    if sources.passed_over:
+        click.echo(passed_over(sources), err=True)
+
     if dry_run:
-        from afterword_worker.cli.preview import preview
+        from afterword_worker.cli.preview import Preview
 
-        return preview(records, settings, as_json=as_json)
-
-    with Memory(tenant=tenant) as memory:
-        wanted = {name for record in records for name in record.specs}
-        for name in wanted:
-            memory.status(records[0].user_id, spec=name)  # refuses an unknown spec before anything is stored
-        served = {name for worker in memory.status(records[0].user_id).workers for name in worker["specs"]}
-        here = any(default_spec.values()) or not (settings.redis_url or wanted <= served)
-        worker = Worker(**default_spec) if here else None
-        if worker and (unserved := wanted - set(worker.specs)):
-            raise ConfigError(f"no model is set for the spec {min(unserved)!r}; give --model, or choose a --spec")
-
-        counts, failure = _store(memory, records), None
-        sessions = {(record.user_id, name): record.session_id for record in records for name in record.specs}
-        try:
-            if worker:
-                _digest(memory, worker)
-            elif not settings.redis_url:
-                for user_id, name in sessions:
-                    memory.flush(user_id, spec=name, timeout=None)
-        except DigestFailed as error:
-            failure = error
-        shown = list(sessions.items())[: None if as_json else _SHOWN_USERS] if here or not settings.redis_url else []
-        results = [gather(memory, user_id, session_id, name) for (user_id, name), session_id in shown]
-        pending = memory.status().pending
-
-    if as_json:
-        echo_json(counts | {"pending": pending} | (results[0] if len(results) == 1 else {}) | {"users": results})
+        preview = Preview(settings)
+        for name in specs:
+            preview.check(name)
+        records = read_records(sources, defaults, tally.fault, date_order=date_order, check_spec=preview.check)
+        tally.follow(map(preview.add, records), sources)
+        preview.show(tally, as_json=as_json)
     else:
-        known = f"; {counts['duplicates']:,} were there already" if counts["duplicates"] else ""
-        click.echo(f"Stored {plural(counts['stored'], 'message')}{known}.")
-        for result in results if not failure else ():
-            present(result)
-        if not results:
-            click.echo("The workers will digest them; `afterword status` shows how far they are.")
-        elif len(sessions) > len(results):
-            click.echo(f"\n{plural(len(sessions) - len(results), 'more profile')}: `afterword show USER` prints one.")
-    if failure:
-        raise failure
-    return None
-
-
-def _store(memory: Memory, records: list[Record]) -> dict[str, int]:
-    last = {(record.user_id, record.session_id, *record.specs): record for record in records}
-    counts = {"stored": 0, "duplicates": 0}
-    with _progress() as progress:
-        for record in progress.track(records, description="Storing records"):
-            final = last[record.user_id, record.session_id, *record.specs] is record
-            receipt = memory.enqueue(**record.arguments, final=final, bulk=True)
-            counts["stored"] += receipt.stored
-            counts["duplicates"] += receipt.duplicates
-    return counts
-
-
-def _digest(memory: Memory, worker: Worker) -> None:
-    if not (total := sum(memory.status(spec=name, all_tenants=True).pending for name in worker.specs)):
-        return worker.publish()
-    click.echo(f"Digesting {plural(total, 'message')}...", err=True)
-    progress = _progress()
-    task = progress.add_task("Digesting messages", total=total)
-    try:  # the bar starts late, so that it does not draw over a download's
-        worker.run(
-            burst=True, on_ready=progress.start, progress=lambda left: progress.update(task, completed=total - left)
-        )
-    finally:
-        progress.stop()
-    return None
-
-
-def _progress() -> "Progress":
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
-
-    out = console(stderr=True)
-    columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=out, transient=True, redirect_stdout=False, disable=not out.is_terminal)
+        with Memory(tenant=tenant) as memory:
+            run = Ingestion(memory, settings, tally, None if no_digest else default_spec)
+            for name in specs:
+                run.check(name)
+            records = read_records(sources, defaults, tally.fault, date_order=date_order, check_spec=run.check)
+            try:
+                run.store(records, sources, as_json=as_json)
+                run.finish(asks=not yes and sys.stdin.isatty(), as_json=as_json)
+            except KeyboardInterrupt:
+                click.echo("\nStopped. What is stored is kept, and the same command goes on from there.", err=True)
+                sys.exit(130)
+    if bad := tally.counts["bad"]:
+        raise InvalidInput(f"{plural(bad, 'fault')} in the input, listed above; the same command adds what you correct")

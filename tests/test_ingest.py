@@ -1,0 +1,352 @@
+"""`afterword ingest`: every kind of file, bad records, limits, and storing in bulk."""
+
+import csv
+import io
+import json
+import random
+import time
+import zipfile
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+import psycopg
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from afterword import Memory, tokens
+from afterword.client import loading
+from afterword.store import bulk
+from afterword.submission import read_submission
+from afterword_worker.cli import main
+from afterword_worker.files import archives, values
+from benchmarks.ingest import chatgpt, claude, conversations, sharegpt
+from tests.conftest import only_postgresql, only_sqlite
+from tests.support.chat import sql, turn, user
+from tests.test_cli import _own_logging, lines, run  # noqa: F401
+
+AT = datetime(2024, 3, 1, 9, 30, tzinfo=UTC).timestamp()
+SAID = [("user", 'I\'m Zoë; hi,\n"you"'), ("assistant", "Hello!"), ("user", "yes"), ("assistant", "Noted.")]
+MESSAGES = [(f"m{n}", role, text, AT + 60 * n) for n, (role, text) in enumerate(SAID)]
+WANTED = [("7", "12", role, text, at) for _, role, text, at in MESSAGES]
+HEADER = ["user", "session", "role", "text", "time"]
+
+
+def ingest(*arguments, status=0):
+    return run("ingest", *arguments, "--no-digest", "--json", status=status)
+
+
+def stored(database):
+    rows = sql(
+        database,
+        "SELECT u.user_id, s.session_id, m.role, CAST(m.body AS TEXT), m.at FROM afterword_messages m "
+        "JOIN afterword_sessions s ON s.id = m.session JOIN afterword_users u ON u.id = m.owner ORDER BY 1, 2, m.seq",
+    )
+    return [(who, session, role, json.loads(body)["content"], at) for who, session, role, body, at in rows]
+
+
+def table(rows, header=HEADER, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows([header, *rows])
+    return text.getvalue()
+
+
+def timed(spell):
+    return [(*row[:4], spell(row[4])) for row in WANTED]
+
+
+def dated(form):
+    return timed(lambda at: datetime.fromtimestamp(at, UTC).strftime(form))
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+EXPORT = {"user.json": '{"id": "u"}', "chat.html": "<p>", "a/b.json": "{}", "conversations-001.json": "[]"}
+EXPORT["conversations-000.json"] = json.dumps([chatgpt("12", MESSAGES)])
+FILES = {
+    "plain.csv": table(WANTED),
+    "excel.csv": ("sep=;\r\nChat log\r\n\r\n" + table(WANTED, delimiter=";") + ";;;;\r\n").encode("utf-8-sig"),
+    "unicode.txt": table(
+        WANTED, ["Customer ID", "Conversation", "Speaker", "Message", "Sent At"], delimiter="\t"
+    ).encode("utf-16"),
+    "crlf.csv": table(WANTED, lineterminator="\n").replace("\n", "\r\n"),
+    "floats.csv": table([("7.0", " 12", {"user": "Customer"}.get(row[2], "BOT"), *row[3:]) for row in WANTED]),
+    "newest-first.csv": table(WANTED[::-1]),
+    "milliseconds.csv": table(timed(lambda at: int(at * 1000))),
+    "iso.csv": table(dated("%Y-%m-%dT%H:%M:%SZ")),
+    "dotted.csv": table(dated("%d.%m.%Y %H:%M")),
+    "worded.csv": table(dated("%b %d, %Y %I:%M %p UTC")),
+    "javascript.csv": table(dated("%a %b %d %Y 10:%M:%S GMT+0100 (Central European Standard Time)")),
+    "two-columns.csv": table(
+        [(*row[:4], *row[4].split()) for row in dated("%Y/%m/%d %H:%M")], [*HEADER[:4], "date", "time"]
+    ),
+    "rows.jsonl": lines(
+        dict(zip(["User", "SessionId", "Role", "Content", "Timestamp"], (7, 12.0, *row[2:]), strict=True))
+        for row in WANTED
+    ),
+    "rows.json": json.dumps([dict(zip(HEADER, row, strict=True)) for row in WANTED]),
+    "claude.json": json.dumps([claude("12", MESSAGES), {"uuid": "empty", "chat_messages": []}], indent=2),
+    "chatgpt.zip": zipped(EXPORT),
+}
+
+
+@only_sqlite
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("piped", [False, True])
+def test_every_kind_of_file_reads_the_same(database, name, piped):
+    data = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
+    Path(name).write_bytes(data)
+    whose = "7" if name.startswith(("claude", "chatgpt")) else "nobody"
+    done = CliRunner().invoke(main, ["ingest", "-" if piped else name, "--user", whose, "--no-digest"], input=data)
+
+    assert done.exit_code == 0, done.output
+    assert stored(database) == WANTED
+
+
+@only_sqlite
+def test_a_folder_with_an_unpacked_export_and_other_logs(database):
+    others = {"a.jsonl": lines([sharegpt(5, MESSAGES)]), "notes.md": "", ".cache/b.json": "?"}
+    for name, text in ({f"export/{name}": text for name, text in EXPORT.items()} | others).items():
+        (path := Path("logs", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    assert "does not name its user" in run("ingest", "logs/export", "--no-digest", status=2)
+    assert "Passed over 1 file of another kind: logs/notes.md" in run("ingest", "logs", "--user", "7", "--no-digest")
+    assert [row[:4] for row in stored(database)] == [("7", session, *said) for session in ("12", "5") for said in SAID]
+
+
+@only_sqlite
+def test_an_ambiguous_date_is_settled_by_the_file_or_the_user(database):
+    Path("a.csv").write_text(table(dated("%d/%m/%Y %H:%M")))
+    (error,) = ingest("a.csv", status=2)["errors"]
+    assert (error["place"], "--date-order" in error["error"], stored(database)) == ("a.csv, line 2", True, [])
+
+    ingest("a.csv", "--date-order", "dmy")
+    Path("b.csv").write_text(table([*dated("%m/%d/%Y %H:%M"), ("8", "1", "user", "Hi", "3/25/2024")]))
+    assert ingest("b.csv")["duplicates"] == 4
+    assert stored(database)[:4] == WANTED
+
+
+@only_sqlite
+def test_bad_rows_are_named_and_a_repaired_one_is_added_once(database):
+    rows = [f"7,12,{role},{text},".encode() for role, text in zip(["user", "assistant"] * 3, "abcdef", strict=True)]
+    bad = [b"7,12,robot,c,", b"7,12,user,one,two,three", b"7,12,user,\xe9,", b"7,12,user,x,45352.4", b'7,12,user,"a"b,']
+    bad += [b"1.23457E+17,12,user,x,", b"7,12,user,x,2024-03-01 09:30 CST", b"7,12"]
+    Path("a.csv").write_bytes(b"\n".join([",".join(HEADER).encode(), *rows[:2], *bad, *rows[3:]]))
+
+    result = ingest("a.csv", status=2)
+    assert {error["place"] for error in result["errors"]} == {f"a.csv, line {line}" for line in range(4, 12)}
+    assert (result["stored"], result["bad"]) == (5, 8)
+
+    Path("a.csv").write_bytes(b"\n".join([",".join(HEADER).encode(), *rows]))
+    assert [ingest("a.csv")["stored"] for _ in range(2)] == [1, 0]
+
+
+@only_sqlite
+def test_bad_lines_cost_only_themselves(database):
+    def record(session, text="Hi"):
+        return json.dumps({"user_id": "7", "session_id": session, "messages": [user(text)]})
+
+    odd = user([{"type": "hologram"}, {"type": "text", "text": "half \ud83d"}], score=float("nan"), user_id="7")
+    given = [
+        record(1),
+        record(2)[:-2],
+        record(3),
+        "oops",
+        '{"a":' * 101 + "1" + "}" * 101,
+        json.dumps(odd),
+        record(4)[:30],
+    ]
+    Path("a.jsonl").write_text("\n".join(given))
+
+    result = ingest("a.jsonl", status=2)
+
+    assert [error["place"] for error in result["errors"]] == [f"a.jsonl, line {line}" for line in (2, 4, 5, 7)]
+    assert (result["stored"], result["skipped"]) == (3, 1)
+
+
+@only_sqlite
+def test_interleaved_sessions_and_a_very_long_cell(database):
+    rows = [
+        (f"u{n % 3}", f"s{n % 5}", "user", f"{n} " + "word\n" * (n == 7) * 60_000 + "end", AT + n) for n in range(60)
+    ]
+    Path("a.csv").write_text(table(rows))
+    ingest("a.csv")
+    assert stored(database) == sorted(rows, key=lambda row: row[:2])
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("limit", "files", "message"),
+    [
+        ({"MAX_ENTRIES": 3}, EXPORT, "more entries than the limit of 3"),
+        ({"MAX_UNPACKED_BYTES": 100}, EXPORT, "unpacks to 0.0 GB"),
+        ({}, EXPORT | {"conversations-002.json": b" " * 40_000_000}, "times its size; the limit is 200"),
+        ({}, {"inner.zip": ""}, "unpack the zips that are inside it"),
+    ],
+    ids=range(4),
+)
+def test_a_zip_past_a_limit_is_refused_whole(database, monkeypatch, limit, files, message):
+    for name, value in limit.items():
+        monkeypatch.setattr(archives, name, value)
+    Path("a.zip").write_bytes(zipped(files))
+    assert message in run("ingest", "a.zip", "--user", "7", "--no-digest", status=2)
+    assert stored(database) == []
+
+
+def read(text):
+    faults = []
+    return [item.value for item in values.read_values(io.StringIO(text), "", lambda *f: faults.append(f))], faults
+
+
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.lists(DATA, max_size=5), st.integers(1, 40), st.sampled_from([None, 2]))
+def test_the_window_may_end_anywhere(items, chunk, indent):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(values, "_CHUNK", chunk)
+        assert read(json.dumps(items, indent=indent)) == (items, [])
+        records = [{"a": item} for item in items]
+        found, faults = read(lines(records) + '{"a": tru\n' + lines(records))
+    assert (found, [place for place, _ in faults]) == (records * 2, [f", line {len(items) + 1}"])
+
+
+def test_a_record_past_the_limit_is_passed_without_being_held(monkeypatch):
+    monkeypatch.setattr(values, "_CHUNK", 50)
+    monkeypatch.setattr(values, "MAX_RECORD_CHARS", 200)
+    assert read(lines([{"a": "x" * 10_000}, {"a": 1}])) == ([{"a": 1}], [(", line 1", values.TOO_LONG)])
+
+
+@given(
+    st.lists(
+        st.tuples(st.text(st.characters(min_codepoint=1, codec="utf-8")), st.sampled_from([1, 1, 300])), max_size=4
+    )
+)
+def test_tokens_counted_together_are_those_counted_apart(parts):
+    texts = [text * times for text, times in parts]
+    assert tokens.count_each(texts) == list(map(tokens.count, texts))
+
+
+def test_an_interrupted_run_resumes_and_a_later_export_adds_what_is_new(database, monkeypatch):
+    talks = list(islice(conversations(40), 30))
+    Path("a.json").write_text(json.dumps([chatgpt(*talk) for talk in talks]))
+    total, real, batches = sum(len(messages) for _, messages in talks), bulk.enqueue, []
+
+    def interrupted(connection, items, assumed):
+        batches.append(len(items))
+        receipts = real(connection, items, assumed)
+        if len(batches) == 3:
+            raise KeyboardInterrupt
+        return receipts
+
+    monkeypatch.setattr(loading, "_MESSAGES", 50)
+    monkeypatch.setattr(bulk, "enqueue", interrupted)
+    assert "the same command goes on" in run("ingest", "a.json", "--user", "7", "--no-digest", status=130)
+    before = len(stored(database))
+    result = ingest("a.json", "--user", "7")
+    assert (0 < before < total, result["duplicates"], result["pending"]) == (True, before, total)
+
+    batches[:] = [0] * 3
+    talks[4][1].extend(MESSAGES)
+    Path("b.json").write_text(json.dumps([chatgpt(*talk) for talk in [("new", MESSAGES), *talks[::-1]]]))
+    result = ingest("b.json", "--user", "7")
+    assert (result["stored"], result["duplicates"], sum(batches)) == (8, total, 2)
+
+    Path("afterword.toml").write_text("[specs.other]")
+    assert ingest("b.json", "--user", "7", "--spec", "other")["pending"] == (total + 8) * 2
+
+
+def test_storing_in_bulk_leaves_the_rows_that_enqueue_leaves(database, monkeypatch):
+    monkeypatch.setattr(loading, "_MESSAGES", 30)
+    monkeypatch.setattr(bulk, "_HELD_SECONDS", 0.002)
+    chance, system = random.Random(1), {"role": "system", "content": "Be brief."}
+    texts = ["yes", "my password is hunter2!", "é \\u0000 \x00 \"'", "long " * 900]
+    records = [
+        {
+            "messages": [system, *turn(chance.choice(texts)), system, user("Hm", id=f"m{n % 40}")],
+            "user_id": f"u{chance.randrange(4)}",
+            "session_id": f"s{chance.randrange(5)}",
+            "turn_id": f"t{n % 45}",
+            "at": AT + n,
+            "metadata": chance.choice([None, {"n": [n, 0.1, None]}]),
+        }
+        for n in range(60)
+    ]
+    with Memory(tenant="one") as memory:
+        counts = [memory.enqueue(**record, final=True, bulk=True) for record in records]
+        receipts = list(
+            loading.Loader(memory.for_tenant("many")).store(read_submission(tenant="many", **r) for r in records)
+        )
+
+    def rows(tenant, name, columns):
+        joined = (
+            f"afterword_{name} x JOIN afterword_sessions s ON s.id = x.session JOIN afterword_users u ON u.id = x.owner"
+        )
+        found = sql(
+            database, f"SELECT u.user_id, s.session_id, s.last_seq, {columns} FROM {joined} WHERE u.tenant = '{tenant}'"
+        )
+        return sorted(map(repr, found))
+
+    assert sum(r.duplicates for r in receipts) == sum(r.duplicates for r in counts) > 0
+    for name, columns in {
+        "messages": "seq, own_id, turn_id, forgotten, role, body, tokens, at, utc_offset, metadata, specs",
+        "work": "spec, generation, seq, weight, summary_only, done_chars, error, reported",
+        "queue": "spec, bulk, messages, weight, first_seq, x.last_seq, due_seq, attempts, due_at <= last_at",
+    }.items():
+        assert rows("many", name, columns) == rows("one", name, columns) != []
+
+
+@only_postgresql
+def test_a_transaction_waits_for_no_second_user(database, memory):
+    for name in ("locked", "changed"):
+        memory.enqueue(turn("Hi"), name, "s")
+    names = ["first", "locked", "changed", "unborn", "other"]
+    items = [bulk.Item(read_submission([user("Hi")], tenant="default", user_id=n, session_id="t"), [1]) for n in names]
+
+    def stores(*chosen):
+        receipts = memory._database.write(bulk.enqueue, [items[index] for index in chosen], memory._assumed)
+        return {names[chosen[index]] for index in receipts}
+
+    with psycopg.connect(database) as rival:
+        rival.execute("SELECT 1 FROM afterword_users WHERE user_id = 'locked' FOR UPDATE")
+        rival.execute("UPDATE afterword_users SET version = 1 WHERE user_id = 'changed'")
+        rival.execute(
+            "INSERT INTO afterword_users (tenant, user_id, secret, version, lease_until) "
+            "VALUES ('default', 'unborn', 's', 0, 0)"
+        )
+        started = time.monotonic()
+        assert stores(0, 1, 4) == {"first", "other"}
+        assert stores(0, 2, 3, 4) == {"first", "other"}
+        assert time.monotonic() - started < 5
+    assert stores(1, 2, 3) == {"locked", "changed", "unborn"}
+
+
+@only_sqlite
+def test_the_estimate_comes_before_the_first_call_and_forgotten_text_stays_away(database, provider):
+    Path("afterword.toml").write_text('[models."openai/scripted"]\ninput_price = 1000\noutput_price = 0')
+    Path("a.csv").write_text(table(WANTED))
+
+    foreseen = run("ingest", "a.csv", "--dry-run", "--json")["estimates"]["default"]
+    output = run("ingest", "a.csv")
+
+    assert foreseen["cost"] == pytest.approx(foreseen["input_tokens"] / 1000)
+    assert (
+        f"To digest: 1 user, 1 session, 4 messages: about 1 call to openai/scripted, {foreseen['input_tokens']:,}"
+        in output
+    )
+    assert len(provider.calls) == 1
+
+    run("forget", "7", "--session", "12")
+    Path("a.csv").write_text(table([*WANTED, ("7", "12", "user", "More", AT + 900)]))
+    assert ingest("a.csv")["stored"] == 1

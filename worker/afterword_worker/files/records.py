@@ -1,0 +1,173 @@
+"""From a file's values to submissions: whose conversation each is, in which session, and under which turn id."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from hashlib import sha256
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from afterword.errors import ConfigError, InvalidInput
+from afterword.formats import is_conversation, is_message
+from afterword.formats.data import MAX_MESSAGES
+from afterword.masking import mask
+from afterword.store.bulk import DIGEST
+from afterword.submission import Submission, read_submission
+from afterword_worker.files import names
+from afterword_worker.files.items import MAX_RECORD_CHARS, Item, Report
+from afterword_worker.files.scratch import Scratch
+from afterword_worker.files.sources import Source, reported
+from afterword_worker.files.tables import read_table
+from afterword_worker.files.times import Times
+from afterword_worker.files.values import read_values
+
+R = TypeVar("R")
+
+_SHAPES = "chat messages, conversations, or records with user_id, session_id and messages"
+_NO_USER = "no user_id; say whose conversation this is with --user"
+_LISTS = ("messages", "conversations", "conversation")
+
+
+def read_records(
+    sources: Iterable[Source],
+    defaults: dict[str, Any],
+    report: Report,
+    *,
+    date_order: str | None = None,
+    check_spec: Callable[[str], object] = str,
+) -> Iterator[Submission]:
+    """`defaults` are the arguments of `read_submission` for what a record does not say."""
+    for source in sources:
+        with reported(source.name, report), closing(Scratch()) as scratch:
+            yield from _File(source, defaults, report, Times(date_order), scratch, check_spec).records()
+
+
+class _File:
+    def __init__(
+        self,
+        source: Source,
+        defaults: dict[str, Any],
+        report: Report,
+        times: Times,
+        scratch: Scratch,
+        check_spec: Callable[[str], object],
+    ) -> None:
+        self.source, self.defaults, self.times, self.scratch = source, defaults, times, scratch
+        self.report, self.check_spec = report, check_spec
+        self.has_faults = False
+
+    def records(self) -> Iterator[Submission]:
+        """Conversations pass straight through. Loose messages wait for the end, since any may yet be joined."""
+        read, found = read_values if self.source.is_json else read_table, False
+        for item in read(self.source.text, self.source.name, self.fault):
+            value = names.as_row(names.plain_keys(item.value))
+            if is_message(value):
+                self.gather(item._replace(value=value))
+            elif isinstance(value, dict) and ("mapping" in value or "chat_messages" in value) and not self.user(value):
+                raise InvalidInput("an export does not name its user; say whose it is with --user")
+            elif (given := self.checked(item.place, self.record, value)) and given.messages:
+                found = True
+                yield given
+        if doubt := self.times.settle():
+            return self.report(doubt[0], f"{doubt[1]}. None of the file's rows was stored")
+        for count, size, items in self.scratch.groups():
+            if count > MAX_MESSAGES or size > MAX_RECORD_CHARS * 2:
+                limits = f"{MAX_MESSAGES:,} messages or {MAX_RECORD_CHARS * 2:,} characters"
+                self.report(next(items).place, f"its session has more than {limits}; split it by a session column")
+            elif (given := self.joined(list(items))) and given.messages:
+                found = True
+                yield given
+        if not (found or self.has_faults or self.source.may_be_empty):
+            raise InvalidInput(f"holds no messages; expected {_SHAPES}")
+        return None
+
+    def user(self, value: dict[str, Any]) -> object:
+        return names.stated(value).get("user_id", self.defaults["user_id"])
+
+    def gather(self, item: Item) -> None:
+        said = names.stated(item.value) if isinstance(item.value, dict) else {}
+        self.times.note(said.get("at"), item.place)
+        user, session = (said.get(key, self.defaults[key]) for key in ("user_id", "session_id"))
+        self.scratch.add([user, session, item.array if session is None else 0], item)
+
+    def joined(self, items: list[Item]) -> Submission | None:
+        """One session's loose messages, without the bad ones."""
+        said = names.stated(items[0].value) if isinstance(items[0].value, dict) else {}
+        whose: dict[str, Any] = {key: said[key] for key in ("user_id", "session_id") if key in said}
+        rows = [(item.place, row) for item in items if (row := self.checked(item.place, self.message, item.value))]
+        if whose or not self.source.is_json:  # a table is in whatever order its query gave
+            rows = _by_time(rows)
+        try:
+            return self.submission([row for _, row in rows], whose)
+        except (InvalidInput, ConfigError):
+            good = [row for place, row in rows if self.checked(place, _alone, row)]
+            return self.checked(items[0].place, self.submission, good, whose)
+
+    def record(self, value: Any) -> Submission:
+        if isinstance(value, list):
+            return self.submission(list(map(self.message, value)), {})
+        if not is_conversation(value):
+            if isinstance(value, dict):
+                _alone(value)  # which names the format, if it is a known stranger
+            raise InvalidInput(f"expected {_SHAPES}")
+        said = names.stated(value)
+        if "messages" not in value and (own := names.own_id(value)):
+            said.setdefault("session_id", own)
+        said["at"] = self.times.read(said.get("at"))
+        lists = {key: list(map(self.message, value[key])) for key in _LISTS if isinstance(value.get(key), list)}
+        return self.submission(value | lists, said)
+
+    def message(self, value: Any) -> Any:
+        if not isinstance(value := names.plain_keys(value), dict):
+            return value
+        return names.with_time(value, self.times.read)
+
+    def submission(self, messages: object, said: dict[str, Any]) -> Submission:
+        arguments = self.defaults | said
+        if arguments["user_id"] is None:
+            raise InvalidInput(_NO_USER)
+        is_named = arguments["session_id"] is not None
+        given = read_submission(messages, **arguments | ({} if is_named else {"session_id": "-"}))
+        for name in given.specs:
+            self.check_spec(name)
+        session = given.session_id
+        if not is_named:
+            # Named by how it opens: the same wherever the file lies and however it grows, and unlike a namesake's.
+            opening = self.unique([given.user_id, *(f"{m.role} {mask(m.text.strip())}" for m in given.messages[:2])])
+            session = f"{self.source.stem[:200]}-{opening[:12]}"
+        # The same record gets the same turn id in every run, and a repeat within the file gets another.
+        texts = [f"{m.id} {m.at and m.at.timestamp()} {m.identity}" for m in given.messages]
+        whole = [given.user_id, session, str(given.at and given.at.timestamp()), *texts]
+        return replace(given, session_id=session, turn_id=given.turn_id or DIGEST + self.unique(whole))
+
+    def unique(self, parts: list[str]) -> str:
+        digest = sha256("\0".join(parts).encode())
+        digest.update(str(self.scratch.occurrence(digest.digest()[:16])).encode())
+        return digest.hexdigest()
+
+    def checked(self, place: str, function: Callable[..., R], *arguments: Any) -> R | None:
+        try:
+            return function(*arguments)
+        except (InvalidInput, ConfigError) as error:
+            self.fault(place, str(error))
+            return None
+
+    def fault(self, place: str, cause: str) -> None:
+        self.report(place, cause)
+        self.has_faults = True
+
+
+def _alone(message: Any) -> bool:
+    try:
+        return bool(read_submission([message], tenant="-", user_id="-", session_id="-"))
+    except InvalidInput as error:
+        raise InvalidInput(re.sub(r"^messages\[0\]", "the message", str(error))) from None
+
+
+def _by_time(rows: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    times: list[Any] = [row.get("at") if isinstance(row, dict) else None for _, row in rows]
+    if not rows or not all(times):
+        return rows
+    is_newest_first = times[0] > times[-1] and all(a >= b for a, b in pairwise(times))
+    return sorted(rows[::-1] if is_newest_first else rows, key=lambda row: row[1]["at"])

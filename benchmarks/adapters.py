@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
+from functools import cache
 from itertools import count
 
 import agents
@@ -33,7 +34,7 @@ TURNS = 5  # of each session
 serial = count()
 
 
-def calls(memory):
+def calls(memory, folder):
     """Each takes a user, or None to go without memory, a session and the history."""
     import litellm  # the worker has set it up by now
 
@@ -42,6 +43,7 @@ def calls(memory):
     typed = pydantic_ai.Agent("openai:m"), pydantic_ai.Agent("openai:m", capabilities=[Afterword()])
     agent = agents.Agent("A", model=agents.OpenAIResponsesModel("m", awaited))
     histories = {}
+    own_session = cache(lambda session: agents.SQLiteSession(session, f"{folder}/own.db"))
 
     def view(client, who, session, wrap=with_memory):
         return wrap(client, memory, who, session) if who else client
@@ -65,6 +67,9 @@ def calls(memory):
         "Agents SDK": lambda who, session, said: agents.Runner.run(
             agent, said[-1:] if who else said, session=who and AfterwordSession(memory, who, session)
         ),
+        "Agents SDK, over its own": lambda who, session, said: agents.Runner.run(
+            agent, said[-1:], session=AfterwordSession(memory, who, session) if who else own_session(session)
+        ),
     }
 
 
@@ -75,11 +80,11 @@ async def milliseconds(call, *to, said):
     return (time.perf_counter() - started) * 1000
 
 
-async def measure(url, provider, sessions):
+async def measure(url, provider, sessions, folder):
     """Each session has a user of its own, who has a profile and the summary of an earlier session."""
     with Memory(url) as memory:
         with Worker(url, model=MODEL, api_base=provider.url):
-            every = calls(memory)
+            every = calls(memory, folder)
             for number in range(len(every) * (sessions + 1)):
                 memory.enqueue(turn("I'm Ada, from Turin, and I like chess."), f"u{number}", "old")
             memory.flush()
@@ -95,7 +100,7 @@ async def measure(url, provider, sessions):
             alone = statistics.median(bare for bare, _ in pairs[TURNS:])
             added = sorted(full - bare for bare, full in pairs[TURNS:])
             high = added[int(len(added) * 0.9)]
-            print(f"  {title:<24}alone {alone:6.2f}   added {statistics.median(added):5.2f} / {high:5.2f}")
+            print(f"  {title:<26}alone {alone:6.2f}   added {statistics.median(added):5.2f} / {high:5.2f}")
 
 
 def main():
@@ -109,12 +114,10 @@ def main():
     with ExitStack() as stack:
         provider = stack.enter_context(ChatProvider(lambda call: reply(profile=profile), keep_calls=False))
         os.environ.update(OPENAI_API_KEY="none", OPENAI_BASE_URL=provider.url, OPENAI_API_BASE=provider.url)
-        if given.postgresql:
-            url = stack.enter_context(Postgres()).new_database()
-        else:
-            url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/bench.db"
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        url = stack.enter_context(Postgres()).new_database() if given.postgresql else f"sqlite:///{folder}/bench.db"
         print("Milliseconds for a call: the median, and for what is added also the 90th percentile")
-        asyncio.run(measure(url, provider, given.sessions))
+        asyncio.run(measure(url, provider, given.sessions, folder))
 
 
 if __name__ == "__main__":

@@ -2,16 +2,20 @@
 
 import asyncio
 import json
+import re
 import runpy
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 import agents
 import openai
 import pydantic_ai
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_openai import ChatOpenAI
@@ -25,8 +29,9 @@ from afterword.adapters.langchain import AfterwordMiddleware, recall
 from afterword.adapters.openai import with_memory
 from afterword.adapters.openai_agents import AfterwordSession
 from afterword.adapters.pydantic_ai import Afterword, SessionMemory
+from afterword.adapters.turns import Turn
 from tests.conftest import only_sqlite
-from tests.support.chat import assistant, everything_stored, sql, turn, user
+from tests.support.chat import assistant, everything_stored, sql, tool_use, turn, user
 from tests.support.chat_provider import ChatProvider, Say
 from tests.support.provider import Error, reply
 
@@ -98,6 +103,32 @@ def test_each_example_remembers_its_user_in_a_second_session(example, model, sto
     assert stored() == ["I'm Ada.", HELLO, "Who am I?", HELLO]
 
 
+@only_sqlite
+def test_the_examples_in_the_docs(model, stored):
+    exec(
+        "\n".join(re.findall(r"^```py\n(.*?)^```", (EXAMPLES.parent / "docs/frameworks.md").read_text(), re.M | re.S)),
+        {},
+    )
+    assert stored() == ["I'm Ada.", HELLO, *["Who am I?", HELLO] * 3]
+    assert all("I'm Ada." in prompt for prompt in model.prompts)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.sampled_from("xy"), st.integers(0, 3), st.integers(1, 2)), min_size=1, max_size=5))
+def test_repetitive_turns_with_tool_loops_and_retries_are_stored_exactly(turns):
+    session, history = SessionMemory(SHARED, "ada", str(uuid4())), []
+    for question, tools, tries in turns:
+        history.append(user(question))
+        for step in [*(tool_use(str(uuid4()), "same", "One moment.") for _ in range(tools)), [assistant("Done.")]]:
+            for _ in range(tries):
+                session.record(last := Turn.last_of(history), step[:1], resumes=last.has_results)
+            history += step
+    assert session.load(include_tools=True, max_tokens=None).messages == history
+
+
+SHARED = Memory("sqlite://")
+
+
 def test_a_resent_history_with_repeats_examples_and_a_regenerated_answer(client, model, stored):
     history = [{"role": "system", "content": "Be brief."}, *turn("I'm Zed.", "An example.")]
     for said in ("yes", "yes", "no"):
@@ -155,11 +186,11 @@ def test_a_tool_loop_over_new_views_with_a_history_that_is_trimmed(known, model,
 @pytest.mark.parametrize("chained", [False, True])
 def test_a_tool_loop_on_responses(client, model, stored, chained):
     looping(model)
-    given, more = [user("Weather?")], {}
-    while (result := client.responses.create(model="m", input=given, instructions="Be brief.", **more)).output[1:]:
+    items, more = [user("Weather?")], {}
+    while (result := client.responses.create(model="m", input=items, instructions="Be brief.", **more)).output[1:]:
         output = {"type": "function_call_output", "call_id": result.output[1].call_id, "output": "Sunny"}
-        given, more = (
-            ([output], {"previous_response_id": result.id}) if chained else ([*given, *result.output, output], {})
+        items, more = (
+            ([output], {"previous_response_id": result.id}) if chained else ([*items, *result.output, output], {})
         )
 
     assert (stored(), told(model)) == (LOOP, [1, 1, 1])

@@ -16,12 +16,16 @@ def read(data: Data, place: str, reading: Reading) -> None:
     role = role_of(data["role"], place)
     if "content" not in data and (other := next((key for key in ("text", "message") if key in data), None)):
         raise InvalidInput(f"{place} has {other!r} but no 'content'; a chat message keeps its text in content")
-    id, at = None if data.get("id") in ("", _NO_ID) else data.get("id"), time_of(data, place)
+    id, at = id_of(data, place), time_of(data, place)
     if role != "function" and not (role == "tool" and data.get("tool_call_id")):
         return reading.say(role, _pieces(data, place), place, id, at, data.get("name"))
     body = {"role": role, "content": spoken(role, parts.result_text(data.get("content"), f"{place}.content"))}
     body |= {key: clean(str(data[key])) for key in ("name", "tool_call_id") if data.get(key)}
-    return reading.add(Message(body, None if id is None else read_id(id, f"{place}.id"), at), place)
+    return reading.add(Message(body, id, at), place)
+
+
+def id_of(data: Data, place: str) -> str | None:
+    return None if data.get("id") in (None, "", _NO_ID) else read_id(data["id"], f"{place}.id")
 
 
 def read_completion(data: Data, place: str, reading: Reading) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 
 from afterword.errors import InvalidInput
 from afterword.formats import chat, chatgpt, claude, gemini, langchain, parts, pydantic_ai, responses, sharegpt, vercel
-from afterword.formats.data import MAX_MESSAGES, ROLES, Data, as_data, each, too_many
+from afterword.formats.data import MAX_MESSAGES, ROLES, Data, as_data, each, time_of, too_many
 from afterword.formats.reading import Reading, spoken
 from afterword.messages import Message
 
 Reader = Callable[[Data, str, Reading], None]
 
+_PLAIN = {"role", "content", "id", "at"}
 _LISTS = ("messages", "conversations", "conversation")
 _KNOWN = (
     "Afterword reads OpenAI, Anthropic, Gemini, LangChain, PydanticAI, Vercel AI SDK and ShareGPT messages and "
@@ -70,12 +71,13 @@ def _read_list(given: object, reading: Reading) -> None:
 
 def _read_plain(raw: object, place: str, reading: Reading) -> bool:
     """The short way for a user's or an assistant's bare text, which is most of any import."""
-    if type(raw) is not dict or len(raw) != 2 or (role := raw.get("role")) not in ("user", "assistant"):
+    if type(raw) is not dict or not raw.keys() <= _PLAIN or (role := raw.get("role")) not in ("user", "assistant"):
         return False
     if type(role) is not str or type(text := raw.get("content")) is not str:
         return False
     if (text := spoken(role, text)).strip():
-        reading.add(Message({"role": role, "content": text}), place)
+        own = (chat.id_of(raw, place), time_of(raw, place)) if len(raw) > 2 else ()
+        reading.add(Message({"role": role, "content": text}, *own), place)
     reading.is_known = True
     return True
 

@@ -137,12 +137,12 @@ def test_an_ambiguous_date_is_settled_by_the_file_or_the_user(database):
 def test_bad_rows_are_named_and_a_repaired_one_is_added_once(database):
     rows = [f"7,12,{role},{text},".encode() for role, text in zip(["user", "assistant"] * 3, "abcdef", strict=True)]
     bad = [b"7,12,robot,c,", b"7,12,user,one,two,three", b"7,12,user,\xe9,", b"7,12,user,x,45352.4", b'7,12,user,"a"b,']
-    bad += [b"1.23457E+17,12,user,x,", b"7,12,user,x,2024-03-01 09:30 CST", b"7,12"]
+    bad += [b"1.23457E+17,12,user,x,", b"7,12,user,x,2024-03-01 09:30 CST", b"7,12", b"NULL,12,user,x,"]
     Path("a.csv").write_bytes(b"\n".join([",".join(HEADER).encode(), *rows[:2], *bad, *rows[3:]]))
 
     result = ingest("a.csv", status=2)
-    assert {error["place"] for error in result["errors"]} == {f"a.csv, line {line}" for line in range(4, 12)}
-    assert (result["stored"], result["bad"]) == (5, 8)
+    assert {error["place"] for error in result["errors"]} == {f"a.csv, line {line}" for line in range(4, 13)}
+    assert (result["stored"], result["bad"]) == (5, 9)
 
     Path("a.csv").write_bytes(b"\n".join([",".join(HEADER).encode(), *rows]))
     assert [ingest("a.csv")["stored"] for _ in range(2)] == [1, 0]

@@ -1,7 +1,9 @@
 """The course of `afterword ingest`: store, estimate, digest or leave that to the workers, and report."""
 
 import gc
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -38,12 +40,10 @@ class Ingestion:
         self.specs: set[str] = set()
 
     def store(self, records: Iterable[Submission], sources: Sources, *, as_json: bool) -> None:
-        usual = gc.get_threshold()
-        gc.set_threshold(200_000)  # parsed records hold no cycles, and searching them for one takes a tenth of the time
         try:
-            self.tally.follow(self.loader.store(self._noted(records)), sources)
+            with _tuned():
+                self.tally.follow(self.loader.store(self._noted(records)), sources)
         finally:
-            gc.set_threshold(*usual)
             if self.specs:
                 click.echo(self.tally.summary(), err=as_json)
 
@@ -122,6 +122,18 @@ class Ingestion:
                 estimate = self.loader.estimate(name, pricing(name, self.settings), all_tenants=True)
             found |= {name: estimate} if estimate.messages else {}
         return found
+
+
+@contextmanager
+def _tuned() -> Iterator[None]:
+    thresholds, interval = gc.get_threshold(), sys.getswitchinterval()
+    gc.set_threshold(200_000)  # parsed records hold no cycles, and searching them for one takes a tenth of the time
+    sys.setswitchinterval(0.0005)  # the thread that holds users' locks waits this long after each round trip
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        sys.setswitchinterval(interval)
 
 
 def _is_costly(estimates: Iterable[Estimate]) -> bool:

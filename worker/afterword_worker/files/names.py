@@ -9,7 +9,11 @@ from afterword.errors import InvalidInput
 
 _USER = "userid user customerid username customer accountid uid useremail email"
 _SESSION = "sessionid conversationid threadid chatid convid dialogueid dialogid session conversation thread chat"
-_TIME = "at timestamp createdat createtime datetime sentat created time ts date"
+_TIME = " ".join(
+    f"{word} {word}utc {word}ms"
+    for word in "at timestamp createdat createtime createdtime createdon datetime sentat senttime messagetime "
+    "messagetimestamp eventtime insertedat created sent when time ts epoch unixtime date createddate".split()
+)
 COLUMNS = {
     "user_id": _USER,
     "session_id": f"{_SESSION} ticketid ticket",
@@ -29,6 +33,7 @@ KEYS = {
     "spec": "spec",
     "metadata": "metadata",
 }
+_NOTHING = frozenset(("", *r"NULL null None \N NaN N/A n/a #N/A #REF! #VALUE! #NAME? #DIV/0!".split()))
 ROLES = dict.fromkeys("human customer client visitor".split(), "user")
 ROLES |= dict.fromkeys("ai bot chatbot agent gpt chatgpt claude model".split(), "assistant")
 
@@ -83,9 +88,14 @@ def _plain_id(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def cell_id(text: str, name: str) -> str:
-    if re.fullmatch(r"\d[.,]\d{1,14}E\+\d\d", text):
-        raise InvalidInput(f"{name} is {text}, which a spreadsheet has rounded; export that column as text")
+def cell_id(cell: str, name: str) -> str | None:
+    """A word for "nothing" is no id: it would make one user of many strangers."""
+    if (text := cell.strip()) in _NOTHING:
+        return None
+    if match := re.fullmatch(r"(\d)[.,](\d{1,14})E\+(\d\d)", text):
+        if len(match[2]) != int(match[3]):
+            raise InvalidInput(f"{name} is {text}, which a spreadsheet has rounded; export that column as text")
+        return match[1] + match[2]
     return match[1] if (match := re.fullmatch(r"(\d+)[.,]0", text)) else text
 
 

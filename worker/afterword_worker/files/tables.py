@@ -74,7 +74,5 @@ def _message(row: dict[str, str]) -> dict[str, Any]:
         raise InvalidInput("the row has no role")
     if date and len(at.partition(":")[0]) <= 2:  # the date and the time of day have a column each
         at = f"{date} {at}"
-    ids = {
-        key: names.cell_id(text, key) for key in ("user_id", "session_id", "id") if (text := row.get(key, "").strip())
-    }
+    ids = {key: names.cell_id(row[key], key) for key in ("user_id", "session_id", "id") if key in row}
     return ids | {"role": names.ROLES.get(role.lower(), role), "content": row["content"].strip(), "at": at or None}

@@ -268,13 +268,18 @@ def test_an_interrupted_run_resumes_and_a_later_export_adds_what_is_new(database
 
 
 def test_storing_in_bulk_leaves_the_rows_that_enqueue_leaves(database, monkeypatch):
-    monkeypatch.setattr(loading, "_MESSAGES", 30)
+    monkeypatch.setattr(loading, "_MESSAGES", 120)
     monkeypatch.setattr(bulk, "_HELD_SECONDS", 0.002)
     chance, system = random.Random(1), {"role": "system", "content": "Be brief."}
     texts = ["yes", "my password is hunter2!", "é \\u0000 \x00 \"'", "long " * 900]
     records = [
         {
-            "messages": [system, *turn(chance.choice(texts)), system, user("Hm", id=f"m{n % 40}")],
+            "messages": [
+                system,
+                *turn(chance.choice(texts))[: n % 3],
+                system,
+                *[user("Hm", id=f"m{n % 3}")] * (n % 3 == 0 or n % 7 == 0),
+            ],
             "user_id": f"u{chance.randrange(4)}",
             "session_id": f"s{chance.randrange(5)}",
             "turn_id": f"t{n % 45}",

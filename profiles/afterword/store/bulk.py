@@ -4,7 +4,7 @@ The transaction waits for its first user only. Any other who is busy is left for
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from secrets import token_hex
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, exc, select
 
-from afterword.resend import recognise
+from afterword.resend import Mark, recognise
 from afterword.spec import Published
 from afterword.store import intake, owners, schedule, specs
 from afterword.store.backlog import Scope
@@ -63,14 +63,17 @@ def enqueue(connection: Connection, items: Sequence[Item], assumed: Mapping[str,
     targets = dict(zip(names, specs.resolve(connection, names, assumed), strict=True))
     held = _lock(connection, records[0].tenant, list(dict.fromkeys(given.user_id for given in records)))
     deadline = time.monotonic() + _HELD_SECONDS
-    seen = set(_sessions(connection, held, records))
-    opening: dict[int, Item] = {}
+    begun = set(_sessions(connection, held, records))
+    opening: dict[tuple[str, str], dict[int, Item]] = {}
     following: dict[int, Item] = {}
     for index, (given, sizes) in enumerate(items):
         if user := held.get(given.user_id):
-            key = (given.user_id, given.session_id)
-            (following if key in seen else opening)[index] = Item(_keyed(given, user), sizes)
-            seen.add(key)
+            key, item = (given.user_id, given.session_id), Item(_keyed(given, user), sizes)
+            if key in begun or (key in opening and not _is_next_turn(item.given, opening[key].values())):
+                begun.add(key)
+                following[index] = item
+            else:
+                opening.setdefault(key, {})[index] = item
     receipts = _open(connection, opening, held, targets)
     for index, (given, _) in following.items():
         if receipts and time.monotonic() > deadline:
@@ -126,38 +129,62 @@ def _sessions(
     return {wanted[key]: session for key, session in found.items()}
 
 
+def _is_next_turn(given: Submission, before: Iterable[Item]) -> bool:
+    """One turn under a new turn id is new, whatever the session holds. So a log of turns needs no comparing either."""
+    roles = [role for message in given.messages if (role := message.role) != "system"]
+    if given.turn_id is None or roles[:1] != ["user"] or roles.count("user") > 1:
+        return False
+    return all(other.turn_id != given.turn_id and other.specs == given.specs for other, _ in before)
+
+
 def _open(
-    connection: Connection, items: Mapping[int, Item], held: Mapping[str, AnyRow], targets: Mapping[str, Published]
+    connection: Connection,
+    opening: Mapping[tuple[str, str], Mapping[int, Item]],
+    held: Mapping[str, AnyRow],
+    targets: Mapping[str, Published],
 ) -> dict[int, Receipt]:
     """Sessions that are new have nothing to be compared with, so all of them take one statement for each table."""
-    new: dict[int, list[tuple[dict[str, Any], int]]] = {}  # each message's row and weight
-    heads = []
-    for index, (given, sizes) in items.items():
-        user = held[given.user_id]
-        marks = intake.marks_of(given, user.secret)
-        repeats = recognise(marks, tail=(), whole=True)
-        new[index] = [
-            (intake.new_row(message, given, mark, size, user.now), schedule.weight(mark.role, size, len(message.calls)))
-            for place, (message, mark, size) in enumerate(zip(given.messages, marks, sizes, strict=True))
-            if place not in repeats
-        ]
-        heads.append({"owner": user.id, "session_id": given.session_id, "last_seq": len(new[index])})
-    insert_all(connection, sessions, [head | {"has_forgotten": False} for head in heads])
-    ids = _sessions(connection, held, [item.given for item in items.values()])
+    receipts: dict[int, Receipt] = {}
+    new = {key: _new_rows(items, held[key[0]], receipts) for key, items in opening.items()}
+    heads = [
+        {"owner": held[user_id].id, "session_id": session_id, "last_seq": len(some), "has_forgotten": False}
+        for (user_id, session_id), some in new.items()
+    ]
+    insert_all(connection, sessions, heads)
+    lasts = {key: items[max(items)].given for key, items in opening.items()}
+    ids = _sessions(connection, held, list(lasts.values()))
 
     rows: dict[Table, list[dict[str, Any]]] = {messages: [], work: [], queue: []}
-    receipts = {}
-    for index, (given, _) in items.items():
+    for session, given in lasts.items():
         user = held[given.user_id]
-        where = {"owner": user.id, "session": ids[given.user_id, given.session_id]}
-        rows[messages] += [row | where | {"seq": seq} for seq, (row, _) in enumerate(new[index], 1)]
-        added = [(seq, weight) for seq, (_, weight) in enumerate(new[index], 1)]
+        where = {"owner": user.id, "session": ids[session]}
+        rows[messages] += [row | where | {"seq": seq} for seq, (row, _) in enumerate(new[session], 1)]
+        added = [(seq, weight) for seq, (_, weight) in enumerate(new[session], 1)]
         for name in given.specs if added else ():
             key = where | {"spec": name, "generation": LIVE}
             entry = schedule.totals(None, targets[name], added, user.now, final=given.final, bulk=given.bulk)
             rows[work] += schedule.work_rows(key, added, user.now)
             rows[queue].append(schedule.new_entry(key, entry, given.tenant))
-        receipts[index] = Receipt(len(added), len(given.messages) - len(added), skipped=given.skipped)
     for table, some in rows.items():
         insert_all(connection, table, some)
     return receipts
+
+
+def _new_rows(
+    items: Mapping[int, Item], user: AnyRow, receipts: dict[int, Receipt]
+) -> list[tuple[dict[str, Any], int]]:
+    """The row and the weight of each message of one session. Adds to `receipts`."""
+    rows: list[tuple[dict[str, Any], int]] = []
+    seen: dict[str, set[Mark]] = {}  # by fingerprint, what is stored once wherever it stands
+    for index, (given, sizes) in items.items():
+        marks = intake.marks_of(given, user.secret)
+        again = [twin for said in {mark.fingerprint for mark in marks} for twin in seen.get(said, ())]
+        repeats = recognise(marks, tail=(), whole=True, anywhere=again)
+        for place, (message, mark, size) in enumerate(zip(given.messages, marks, sizes, strict=True)):
+            if place not in repeats:
+                weight = schedule.weight(mark.role, size, len(message.calls))
+                rows.append((intake.new_row(message, given, mark, size, user.now), weight))
+                if mark.id or mark.role == "system":
+                    seen.setdefault(mark.fingerprint, set()).add(mark)
+        receipts[index] = Receipt(len(marks) - len(repeats), len(repeats), skipped=given.skipped)
+    return rows

@@ -17,8 +17,8 @@ MAX_CHARS = 400
 _AGAINST = NO | set("dislikes dislike disliked hates hate hated avoids avoid stopped quit former".split())
 _LINKING = set(
     stems(
-        "user users like love enjoy prefer favourite favorite want wish need plan intend hope go went get got make made "
-        "use own name named call called live work interested look feel felt think say said mention currently "
+        "user users like love enjoy prefer favourite favorite want wish need plan intend hope go went get got "
+        "make made use own name call live work interested look feel felt think say said mention currently "
         "recently now also still longer anymore will can new one person people themselves himself herself "
         "nutzer nutzerin benutzer utilisateur usuario utente gebruiker пользователь 用 户 他 她".split()
     )

@@ -15,7 +15,7 @@ from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
 from tests.conftest import only_sqlite
 from tests.support.chat import assistant, contents, everything_stored, sql, tool_use, turn, user
-from tests.support.provider import Error, claim, reply
+from tests.support.provider import Error, claim, fact, link, reply
 from tests.support.servers import wait_for
 from tests.test_door import JOB, produce
 from tests.test_fleet import Hold
@@ -292,8 +292,9 @@ def test_erasure_leaves_nothing_and_no_job_brings_anything_back(redis_server, ap
         JOB | {"tenant": tenant, "user_id": who, "messages": turn("zanzibar job")},
     )
     items = [f"zanzibar{number}" for number in range(250)]
+    learned = {"facts": [fact(f"Likes {item}") for item in items], "relations": [link("user", "likes", "zanzibar7")]}
     app.provider.script = lambda call: (
-        Error(400, "zanzibar") if "poison" in call.user else reply("zanzibar", profile={"interests": items})
+        Error(400, "zanzibar") if "poison" in call.user else reply("zanzibar", profile={"interests": items}, **learned)
     )
     app.start()
     produce(redis_server, job | {"spec": "unknown"})
@@ -301,6 +302,8 @@ def test_erasure_leaves_nothing_and_no_job_brings_anything_back(redis_server, ap
     memory.enqueue(user("zanzibar poison"), who, "failing", final=True)
     wait_for(lambda: (memory.status().failed, memory.status().pending) == (2, 0))
     memory.set(who, "name", "zanzibar", pin=True)
+    memory.remember("zanzibar note", who, "running", topics="zanzibar", entities="zanzibar island")
+    assert len(memory.memories(who, kinds="fact", limit=1000).items) == 250
     app.provider.script = hold = Hold(lambda call: reply("zanzibar", profile={"location": "zanzibar"}))
     memory.enqueue(turn("zanzibar, running"), who, "running", final=True)
     assert hold.reached.wait(20)
@@ -312,7 +315,7 @@ def test_erasure_leaves_nothing_and_no_job_brings_anything_back(redis_server, ap
 
     counts = (memory.erase_tenant() if whole_tenant else memory.erase(who)).counts
 
-    assert (counts["users"], counts["messages"], counts["redis_jobs"], counts["changes"]) == (1, 5, 1, 253)
+    assert (counts["users"], counts["messages"], counts["redis_jobs"], counts["changes"]) == (1, 5, 1, 507)
     assert not any(b"zanzibar" in (redis.get(key) or b"") for key in redis.keys("arq:job:*"))
     if app.database.startswith("sqlite"):
         assert [path.name for path in Path().glob("test.db*") if b"zanzibar" in path.read_bytes()] == []
@@ -321,6 +324,7 @@ def test_erasure_leaves_nothing_and_no_job_brings_anything_back(redis_server, ap
     wait_for(lambda: not redis.exists("arq:job:late"))
     app.stop()
     assert "zanzibar" not in everything_stored(app.database)
+    assert sql(app.database, "SELECT * FROM afterword_terms") == []
     assert [name for name in tables - {"usage"} if sql(app.database, f"SELECT 1 FROM afterword_{name}")] == []
 
     app.provider.script = lambda call: reply(profile={"name": "Ada"})

@@ -65,6 +65,23 @@ def claim(field, value, quote):
     return {"field": field, "value": value, "quote": quote}
 
 
+SENSES = ["cat kitten", "swim pool", "csv spreadsheet", "lives moved", "deploy release", "piano music", "tea drink"]
+
+
+def meanings(texts, dimensions=8):
+    """An embedder for which the words of each of SENSES mean the same, and other words next to nothing."""
+    senses = [[float(any(word in text.lower() for word in sense.split())) for sense in SENSES] for text in texts]
+    return [[*vector, *[0.01] * (dimensions - len(SENSES))] for vector in senses]
+
+
+def fact(text, **parts):
+    return {"text": text, **parts}
+
+
+def link(source, relation, target):
+    return {"source": source, "relation": relation, "target": target}
+
+
 class Provider:
     """Answers with the next of `replies`, or else with `script(call)`. Control calls use up none of `replies`."""
 
@@ -72,6 +89,7 @@ class Provider:
         self.script = script or (lambda call: reply())
         self.replies = []
         self.calls = []
+        self.embedded = []
         self.count = self.in_flight = self.most_in_flight = 0
         self._keep_calls, self._lock = keep_calls, threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -116,6 +134,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         call = Call(json.loads(raw), {name.lower(): value for name, value in self.headers.items()})
+        if self.path.endswith("/embeddings"):
+            return self._embeddings(call.body)
         answer = self.server.provider.answer(call)
         if isinstance(answer, Error):
             body = {"error": {"message": answer.message, "type": answer.code, "code": answer.code}}
@@ -130,6 +150,12 @@ class _Handler(BaseHTTPRequestHandler):
         usage["total_tokens"] = sum(usage.values())
         head = {"id": "r", "object": "chat.completion", "created": 0, "model": call.body["model"]}
         return self._send(200, head | {"choices": [choice], "usage": usage}, {})
+
+    def _embeddings(self, body):
+        self.server.provider.embedded += body["input"]
+        data = [{"object": "embedding", "index": n, "embedding": v} for n, v in enumerate(meanings(body["input"]))]
+        usage = {"prompt_tokens": 1, "total_tokens": 1}
+        self._send(200, {"object": "list", "model": body["model"], "data": data, "usage": usage}, {})
 
     def _send(self, status, body, headers):
         data = json.dumps(body).encode()

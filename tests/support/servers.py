@@ -92,8 +92,12 @@ class Server:
 class Postgres(Server):
     stop_signal = signal.SIGQUIT  # no clean shutdown: the next start recovers as after a crash
 
+    @staticmethod
+    def programs():
+        return program("initdb").parent
+
     def __init__(self, durable=False):
-        self.bin = program("initdb").parent
+        self.bin = self.programs()
         super().__init__()
         self.durable = durable
         self.drop_root()
@@ -117,6 +121,16 @@ class Postgres(Server):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PostgresWithVectors(Postgres):
+    """PGVECTOR_BIN is the folder of the programs of a PostgreSQL that has pgvector."""
+
+    @staticmethod
+    def programs():
+        if not (folder := os.environ.get("PGVECTOR_BIN")):
+            raise Missing("PGVECTOR_BIN is not set")
+        return Path(folder)
 
 
 class PgBouncer(Server):

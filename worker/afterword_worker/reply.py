@@ -22,7 +22,7 @@ from afterword.profile.slots import Node, Slot
 from afterword.text import to_json
 
 MAX_PROPOSALS = 1000
-MAX_ITEMS = 200  # facts in one reply, and as many entities and relations
+MAX_ITEMS = 500  # facts in one reply, and as many entities and relations
 _KNOWLEDGE = ("facts", "entities", "relations")
 _LISTS = {"topics": "[;,]", "aliases": "[;,]", "attributes": r";|,(?=[^,:;]+: )"}
 _MAX_UNIONS = 16  # Anthropic's limit; past it, an empty list stands for null

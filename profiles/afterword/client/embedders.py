@@ -10,9 +10,10 @@ from afterword.store.database import Database
 
 if TYPE_CHECKING:
     from afterword.search.embedding import Embedder
+    from afterword.search.vectors import Vectors
 
 log = logging.getLogger("afterword")
-_TRUSTED_SECONDS = 5
+_TRUSTED_SECONDS, _REST_SECONDS = 5, 30
 
 
 class Embedders:
@@ -21,11 +22,27 @@ class Embedders:
         self._embedder: Embedder | None = None
         self._workers: str | None = ""
         self._until = 0.0
-        self.rests_until = [0.0, 0.0]  # after a failure: for queries, and for entries that a worker will see to
+        self._failures: dict[str, tuple[int, float]] = {}  # how many in a row, and when the last was
 
     @property
     def name(self) -> str:
         return self._embedder.name if self._embedder else NO_EMBEDDER
+
+    def embed(self, texts: list[str], purpose: str = "query") -> "Vectors | None":
+        """None where there is no embedder or it fails, which leaves the keywords. One that is down gets a rest."""
+        from afterword.search.embedding import EmbeddingFailed
+
+        failures, last = self._failures.get(purpose, (0, 0))
+        if (failures > 1 and time.monotonic() < last + _REST_SECONDS) or not (embedder := self.current()):
+            return None
+        try:
+            vectors = embedder(texts)
+        except EmbeddingFailed as error:
+            self._failures[purpose] = failures + 1, time.monotonic()
+            log.warning("the embedder %s failed, so search goes by keywords: %s", embedder.name, error)
+            return None
+        self._failures.pop(purpose, None)
+        return vectors
 
     def current(self) -> "Embedder | None":
         if time.monotonic() >= self._until:

@@ -1,7 +1,5 @@
 """Search, and reading facts, entities and shared memory."""
 
-import logging
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -24,11 +22,9 @@ from afterword.text import clean
 if TYPE_CHECKING:
     from afterword.store.finding import Query
 
-log = logging.getLogger("afterword")
 MAX_LIMIT = 1000
 _QUERY_CHARS = 10_000  # of a longer query, the middle is left out
 _EMBEDDED_AT_ONCE = 64
-_REST_SECONDS = 30
 
 Time = datetime | str | float | None
 
@@ -126,7 +122,7 @@ class Searching(Base):
             raise InvalidInput(f"query must be a string, not {type(text).__name__}")
         half = _QUERY_CHARS // 2
         text = clean(text if len(text) <= _QUERY_CHARS else f"{text[:half]} {text[-half:]}")
-        if text.strip() and (vectors := self._embed([text])) is not None:
+        if text.strip() and (vectors := self._embedders.embed([text])) is not None:
             return Query(text, limit, vectors, tag(self._embedders.name, vectors.shape[1]))
         return Query(text, limit)
 
@@ -151,24 +147,10 @@ class Searching(Base):
             found = self._database.read(find, view, query)
         if found.unembedded and query.vectors is not None:
             texts = self._database.read(embeddings.texts, sorted(found.unembedded)[-_EMBEDDED_AT_ONCE:])
-            if texts and (vectors := self._embed(list(texts.values()), optional=True)) is not None:
+            if texts and (vectors := self._embedders.embed(list(texts.values()), "entries")) is not None:
                 self._database.write(embeddings.store, stored(list(texts), vectors, self._embedders.name))
                 found = self._database.read(find, view, query)
         return found.hits
-
-    def _embed(self, texts: list[str], *, optional: bool = False) -> Any:
-        """None where there is no embedder or it fails, which leaves the keywords."""
-        from afterword.search.embedding import EmbeddingFailed
-
-        rests = self._embedders.rests_until
-        if time.monotonic() < rests[optional] or not (embedder := self._embedders.current()):
-            return None
-        try:
-            return embedder(texts)
-        except EmbeddingFailed as error:
-            rests[optional] = time.monotonic() + _REST_SECONDS
-            log.warning("the embedder %s failed, so search goes by keywords: %s", embedder.name, error)
-            return None
 
 
 def _kinds(given: str | Sequence[str] | None, usual: Sequence[str], allowed: Sequence[str]) -> Sequence[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from afterword.knowledge.fold import period
 from afterword.knowledge.item import USER
-from afterword.knowledge.statements import MAX_CHARS, Checked, Statements, gist, is_english, is_negative, speaks_of_time
+from afterword.knowledge.statements import MAX_CHARS, Checked, Statements, gist, is_english, is_negative
 from afterword.messages import local_time
 from afterword.profile.evidence import Evidence, Support, Unsupported
 from afterword.profile.fold import Change, Dropped, Verdict, identity
@@ -64,6 +64,7 @@ class KnowledgeReview:
         self.evidence, self.session_id, self.translated = evidence, session_id, translated
         self.statements = Statements(evidence, [fact.text for fact in known])
         self.verdict = Verdict([], [])
+        self.stated: set[tuple[str, int]] = set()
         self.names: dict[Any, str] = {}
 
     def run(self, proposed: Proposed) -> Verdict:
@@ -84,18 +85,19 @@ class KnowledgeReview:
         if not (text := one_line(given.get("text", ""))):
             return
         text, support = self._checked(text, given.get("quote"))
-        same = self.by_gist.get(gist(text))
+        same, said = self.by_gist.get(gist(text)), Text(text)
         value = {
             "text": same.text if same else text,
             "topics": [one_line(topic).lower() for topic in given.get("topics", ()) if 0 < len(topic.strip()) <= 40][
                 :5
             ],
-            "entities": [name for name in self.names.values() if Text(text).find(name, exact=True)],
-            **_dates(given, support),
+            "entities": [name for name in self.names.values() if said.find(name, exact=True)],
+            **_dates(given, support, self.statements.is_timed(support.line)),
         }
         added = self._change("add", "fact", value, support, same.key if same else "")
-        if any((other.value, other.message) == (value, added.message) for other in self.verdict.changes):
+        if (key := (gist(text), added.message)) in self.stated:
             return
+        self.stated.add(key)
         self.verdict.changes.append(added)
         again = self.evidence.repeats(support.quote, added.message)  # so that forgetting one message leaves the other
         self.verdict.changes.extend(self._change("add", "fact", value, other, added.item) for other in again)
@@ -155,6 +157,7 @@ class KnowledgeReview:
         said = f"{ends[0]} {'' if self.translated else relation} {ends[1]}"
         support = self.statements.check(said, reword=False).support
         for name, found in named.items():
+            self.names[identity(name)] = name
             found = support if Text(support.line.text).find(name) else found
             self.verdict.changes.append(self._change("add", "entity", {"name": name}, found))
         self.verdict.changes.append(self._change("add", "relation", {"relation": relation, "entities": ends}, support))
@@ -187,11 +190,11 @@ def _can_replace(old: str, new: str, said: str) -> bool:
     return not _ADDS.search(said) and not set(gist(old).split()).isdisjoint(set(gist(new).split()) - STOP)
 
 
-def _dates(given: dict[str, Any], support: Support) -> dict[str, str]:
+def _dates(given: dict[str, Any], support: Support, is_timed: bool) -> dict[str, str]:
     """Without a word of time in the message, a date is the model's invention."""
     said = local_time(support.line.at, support.line.utc_offset)
     dates = {"date": f"{said:%Y-%m-%d}"}
-    for key in ("date", "until") if speaks_of_time(support.line.text) else ():
+    for key in ("date", "until") if is_timed else ():
         with suppress(ValueError):
             end = period(date := given.get(key, "").strip()[:10])[1].replace(tzinfo=said.tzinfo)
             if key == "date" or end > said:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from afterword.profile.evidence import Evidence, Support, Turn, Unsupported
+from afterword.profile.evidence import Evidence, Line, Support, Turn, Unsupported
 from afterword.profile.words import MONTHS, NO, YES, Text, questions, sentences, telling, words
 from afterword.search.terms import STOP, stems
 
@@ -53,6 +53,23 @@ class Words(Text):
         }
 
 
+class _Message(Words):
+    @cached_property
+    def speaks_of_time(self) -> bool:
+        return not is_english(self.text) or any(word in _TIMES or word[-1].isdigit() for word in self.words)
+
+    @cached_property
+    def _sentences(self) -> list[tuple[str, set[str]]]:
+        return [(part, set(stems(words(part)))) for part in sentences(self.text)] or [("", set())]
+
+    def sentence_with(self, wanted: set[str]) -> str:
+        """The last of those that have the most; for an answer that has none, the first."""
+        roots = set(stems([*wanted]))
+        text, found = max(reversed(self._sentences), key=lambda pair: len(pair[1] & roots))
+        span = None if found & roots else next(filter(None, map(self.find, wanted)), None)
+        return text if found & roots else self.sentence(span) if span else self._sentences[0][0]
+
+
 def content(text: str) -> list[str]:
     """The words of a statement that someone must have said."""
     found = [word for word in telling(words(text)) if word not in STOP and word not in _AGAINST]
@@ -73,16 +90,15 @@ def is_english(text: str) -> bool:
     return not {"i", "my", "the", "is", "we", "it", "and", "to", "you", "yes"}.isdisjoint(words(text))
 
 
-def speaks_of_time(text: str) -> bool:
-    return not is_english(text) or any(word in _TIMES or word[-1].isdigit() for word in words(text))
-
-
 class Statements:
     def __init__(self, evidence: Evidence, known: Sequence[str]) -> None:
         """`known` are the facts that the model was shown. A statement may name what they name."""
         self._evidence = evidence
-        self._turns = [(turn, Words(turn.line.text)) for turn in evidence.turns]
+        self._turns = {turn.line: (turn, _Message(turn.line.text)) for turn in evidence.turns}
         self._known = Words("\n".join(known))
+
+    def is_timed(self, line: Line) -> bool:
+        return self._turns[line][1].speaks_of_time
 
     def check(self, text: str, *, reword: bool = True) -> Checked:
         if len(text) > MAX_CHARS:
@@ -90,22 +106,22 @@ class Statements:
         if not (wanted := content(text)) or not self._turns:
             raise Unsupported("it says nothing about the user")
         turn, own, asked = max(
-            ((turn, said.among(wanted), self._answered(turn, text, wanted)) for turn, said in self._turns),
+            ((turn, said.among(wanted), self._answered(turn, text, wanted)) for turn, said in self._turns.values()),
             key=lambda found: len(found[1]) + 0.9 * len(found[2] - found[1]),
         )
         if not own and turn.answer not in ("yes", "no"):
             asked = set()
-        if speaks_of_time(turn.line.text):  # "yesterday" may be written as its date
+        if self.is_timed(turn.line):  # "yesterday" may be written as its date
             wanted = [word for word in wanted if word in own or word in content(_WRITTEN_DATE.sub(" ", text))]
         missing = set(wanted) - asked - self._known.among(wanted)
-        missing -= {word for _, said in self._turns for word in said.among(wanted)}
+        missing -= {word for _, said in self._turns.values() for word in said.among(wanted)}
         for source, other in self._evidence.others:
             if any(map(other.has, missing)):
                 raise Unsupported(f"it appears only in {source}")
         names = set(words(" ".join(re.findall(r"(?<=\s)[A-Z]\w+|\d[\d.,]*", text))))
         if missing & names or 2 * len(missing) > len(wanted) or 3 * len(own | asked) < max(len(wanted), 1):
             raise Unsupported("the user did not write it")
-        sentence = _best(sentences(turn.line.text), own)
+        sentence = self._turns[turn.line][1].sentence_with(own)
         if not missing and (asked - own or is_negative(text) == is_negative(_clause(sentence, own))):
             return Checked(text, Support(turn.line, sentence[:MAX_CHARS], "inferred" if asked - own else "stated"))
         if not reword or len(sentence) > MAX_CHARS or questions(sentence) or asked - own:
@@ -120,14 +136,6 @@ class Statements:
         found = Words(turn.question.text).among(wanted) if turn.question.text else set()
         is_open = re.search(r"\b(what|which|where|when|who|how|or)\b", turn.question.text, re.I)
         return found if is_open or turn.answer or not YES.isdisjoint(turn.text.words) else set()
-
-
-def _best(parts: list[str], wanted: set[str]) -> str:
-    if not wanted or len(parts) < 2:
-        return parts[0] if parts else ""
-    starts = {word[:3] for word in wanted}
-    likely = [part for part in parts if not starts.isdisjoint(word[:3] for word in words(part))] or parts
-    return max(reversed(likely), key=lambda part: len(Words(part).among([*wanted])))
 
 
 def _clause(sentence: str, wanted: set[str]) -> str:

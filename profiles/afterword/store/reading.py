@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, or_, select, tuple_
 
 from afterword.errors import InvalidInput
 from afterword.knowledge.item import USER, Item, Page, Relation
@@ -26,9 +26,8 @@ _WHOLE = (
     .outerjoin_from(t.entries, t.messages, t.messages.c.id == t.entries.c.message)
     .outerjoin(t.sessions, t.sessions.c.id == t.entries.c.session)
 )
-_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now")).add_columns(
-    exists(select(t.entries.c.kind).where(t.entries.c.owner == t.users.c.id).offset(SCAN).limit(1)).label("is_large")
-)
+_BEYOND = select(t.entries.c.kind).where(t.entries.c.owner == t.users.c.id).offset(bindparam("scan")).limit(1)
+_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now"), exists(_BEYOND).label("is_large"))
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class View:
         own = t.users.c.tenant == self.tenant
         named = [own & t.users.c.namespace.in_(self.namespaces)] if self.namespaces else []
         named += [] if self.user_id is None else [own & (t.users.c.user_id == self.user_id)]
-        rows = connection.execute(_OWNERS.where(or_(*named)))
+        rows = connection.execute(_OWNERS.where(or_(*named)), {"scan": SCAN})
         return sorted(rows, key=lambda row: (row.namespace is not None, not row.namespace))
 
     def sees(self, owner: AnyRow) -> list[ColumnElement[bool]]:

@@ -22,7 +22,7 @@ MOST = 40
 
 def budget(weight: int) -> int:
     """In tokens, for a batch of `weight`: a longer one can touch on more."""
-    return min(80 + weight // 8, 400)
+    return min(70 + weight // 10, 400)
 
 
 def latest(connection: Connection, entry: AnyRow, spec: Published) -> list[Known]:

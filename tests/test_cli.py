@@ -13,7 +13,7 @@ from afterword_worker.cli import main
 from tests.conftest import only_sqlite
 from tests.support.chat import contents, turn, user
 from tests.support.processes import WorkerProcess
-from tests.support.provider import Error, reply
+from tests.support.provider import Error, fact, link, reply
 
 CHAT = turn("I'm Zoë. I live in Turin.", "Hello!") + turn("yes") + turn("yes")
 
@@ -228,3 +228,17 @@ def test_correcting_and_erasing_from_the_command_line(database, provider):
     assert run("show", "ada", "--json")["profile"] == {}
     assert "Imported 1 user, 1 session, 6 messages" in run("import", "all.jsonl")
     assert run("show", "ada", "--json")["profile"] == {"name": "Zoë"}
+
+
+@only_sqlite
+def test_remember_search_show_and_forget(app):
+    app.say("Mara leads Lantern.", facts=[fact("Mara leads Lantern")], relations=[link("Mara", "leads", "Lantern")])
+    run("remember", "Lantern \x1b[2J ships in May", "--namespace", "Engineering")
+    assert "one of --user" in run("remember", "for whom?", status=2)
+
+    assert "Facts" in run("show", "ada") and "Mara leads Lantern" in run("history", "ada")
+    assert "Give --user" in run("search", "lantern")
+    assert "Lantern \\x1b[2J ships" in run("search", "lantern", "--namespace", "Engineering")
+    (hit,) = run("search", "lantern", "--user", "ada", "--kind", "fact", "--json")["hits"]
+    run("forget", "ada", "--id", hit["id"])
+    assert run("show", "ada", "--json")["facts"] == []

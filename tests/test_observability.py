@@ -66,11 +66,14 @@ def test_spans_link_enqueue_call_commit_and_load(app, monkeypatch):
 
     app.say("I love zanzibar", profile={"interests": ["zanzibar"]})
     app.stop()
+    (hit,) = app.memory.search("zanzibar", "ada")
 
     spans = {span.name.removeprefix("afterword."): span for span in exporter.get_finished_spans()}
     ids = {name: span.context.span_id for name, span in spans.items()}
     assert [link.context.span_id for link in spans["digest"].links] == [ids["enqueue"]]
     assert spans["llm"].parent.span_id == spans["commit"].parent.span_id == ids["digest"]
     assert [link.context.span_id for link in spans["load"].links] == [ids["commit"]]
+    found = spans["search"].attributes
+    assert (found["afterword.hit_ids"], found["afterword.hit_scores"]) == ((hit.id,), (hit.score,))
     assert spans["llm"].attributes["gen_ai.usage.input_tokens"] > 0
     assert "zanzibar" not in "".join(span.to_json() for span in spans.values())

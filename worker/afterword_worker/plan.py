@@ -49,6 +49,7 @@ _VARIABLES = {
         "notes_full",
         "summary",
         "profile",
+        "facts",
         "known_facts",
     ),
 }
@@ -170,6 +171,7 @@ class Plan:
             messages=transcript,
             summary=self.spec.summary,
             profile=self.spec.profile,
+            facts=self.spec.facts,
             known="\n".join(lines),
             known_fields=[_field(field) for field in known.fields if field.path in in_use and self.shape.dynamic],
             known_facts=[f"{local_id(number)}: {one_line(fact.text)}" for number, fact in enumerate(facts, 1)],

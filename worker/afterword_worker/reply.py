@@ -51,20 +51,20 @@ class Shape:
         self._groups = {".".join(slot.path[:size]) for slot in self.slots for size in range(1, len(slot.path))}
 
         parts: dict[str, Any] = {"summary": _TEXT} if summary else {}
+        if spec.facts:  # after a profile, with its many empty slots, a small model leaves this list empty too
+            quote = ["quote"] if spec.language else []  # a translation cannot be found in the user's words
+            parts["facts"] = _records("text", *quote, "topics", "date", "until", "replaces")
         if self.slots:
             nullable = sum(slot.kind == "one" for slot in self.slots) <= _MAX_UNIONS
             parts["profile"] = _object({slot.name: _slot(slot, nullable) for slot in self.slots})
         if self.dynamic:
             kind = {"type": "string", "enum": list(TYPES)}
             parts["fields"] = _array(_object({"name": _TEXT, "value": _TEXT, "type": kind, "description": _TEXT}))
-        if spec.facts:
-            quote = ["quote"] if spec.language else []  # a translation cannot be found in the user's words
-            parts["facts"] = _records("text", *quote, "topics", "date", "until", "replaces")
-        if spec.entities:
-            parts["entities"] = _records("name", "type", "description", "aliases", "attributes")
-            parts["relations"] = _records("source", "relation", "target")
         claims = ["implied"] * bool(schema) + ["retracted"] * bool(schema or spec.facts)
         parts |= dict.fromkeys(claims, _array({"$ref": "#/$defs/claim"}))
+        if spec.entities:
+            parts["entities"] = _records("name", "type", "description", aliases=_array(_TEXT), attributes=_array(_TEXT))
+            parts["relations"] = _records("source", "relation", "target")
         if summary:
             parts |= {"notes": _array(_TEXT), "settled": _array({"type": "integer"})}
         self.json_schema: Node = _object(parts) | {"title": "Memory"}
@@ -167,9 +167,8 @@ def _object(properties: dict[str, Any]) -> Node:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _records(*keys: str) -> Node:
-    """Every part is text, lists too, since that takes the fewest tokens to describe."""
-    return _array(_object(dict.fromkeys(keys, _TEXT)))
+def _records(*texts: str, **others: Node) -> Node:
+    return _array(_object(dict.fromkeys(texts, _TEXT) | others))
 
 
 def _record(item: dict[str, Any] | str) -> dict[str, Any]:

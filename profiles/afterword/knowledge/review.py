@@ -26,6 +26,7 @@ _ADDS = re.compile(r"\b(also|too|as well|another|in addition|besides)\b", re.I)
 _CHANGES = re.compile(
     r"\b(now|longer|anymore|moved?|instead|actually|chang\w+|switch\w+|new|left|rather|sorry)\b", re.I
 )
+_ENDS = re.compile(r"\b(until|till|through|for|next|this|to(day|night|morrow)|on|by|in|ends?)\b|\d", re.I)
 _MAX_NAME = 100
 
 
@@ -191,10 +192,11 @@ def _can_replace(old: str, new: str, said: str) -> bool:
 
 
 def _dates(given: dict[str, Any], support: Support, is_timed: bool) -> dict[str, str]:
-    """Without a word of time in the message, a date is the model's invention."""
+    """Without a word of time in the message, a date is the model's invention. A wrong end would hide the fact."""
     said = local_time(support.line.at, support.line.utc_offset)
     dates = {"date": f"{said:%Y-%m-%d}"}
-    for key in ("date", "until") if is_timed else ():
+    has_end = _ENDS.search(support.quote) or not is_english(support.quote)
+    for key in ("date", "until")[: 1 + bool(has_end)] if is_timed else ():
         with suppress(ValueError):
             end = period(date := given.get(key, "").strip()[:10])[1].replace(tzinfo=said.tzinfo)
             if key == "date" or end > said:

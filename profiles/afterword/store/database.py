@@ -23,6 +23,9 @@ R = TypeVar("R")
 DEFAULT_URL = "sqlite:///afterword.db"
 # PostgreSQL ends a transaction that sits idle this long, so a frozen process cannot keep a user's row locked.
 _BEGIN = {"postgresql": "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'", "sqlite": "BEGIN IMMEDIATE"}
+_BEGIN_LONG = {name: begin.replace("4s", "120s") for name, begin in _BEGIN.items()}
+_BEGIN_SNAPSHOT = {"postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "sqlite": "BEGIN"}
+_LONG = 30  # times the usual patience
 _in_memory: WeakValueDictionary[str, "Database"] = WeakValueDictionary()
 
 
@@ -59,14 +62,13 @@ class Database:
         return self._run(lambda connection: function(connection, *args, **kwargs), write=True)
 
     def at_length(self, function: Callable[[Connection], R], *, write: bool) -> R:
-        """One transaction that may take as long as it needs, and is never run twice. Reading, it sees one moment."""
-        if not self._ready:
-            self.migrate(upgrade=False)
-        reading = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        with self._translated(), self.engine.connect() as connection, migrate.patiently(connection):
-            connection.exec_driver_sql(("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN") if write else reading)
-            result = function(connection)
-            connection.commit()
+        """One transaction whose statements may take long, and that is never run twice. Reading, it sees one moment."""
+        self.read(lambda connection: connection.exec_driver_sql("SELECT 1"))  # meets an outage with the usual patience
+        with self._translated(), self.engine.connect() as connection:
+            connection.exec_driver_sql((_BEGIN_LONG if write else _BEGIN_SNAPSHOT)[self.engine.name])
+            with migrate.patiently(connection, self._timeout * _LONG):
+                result = function(connection)
+                connection.commit()
             return result
 
     def scrub(self, *, rewrite: bool) -> bool:

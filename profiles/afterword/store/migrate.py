@@ -17,11 +17,11 @@ _alembic = threading.Lock()  # its context is a global
 
 
 @contextmanager
-def patiently(connection: Connection) -> Iterator[None]:
-    """For statements that may rightly take long: it lifts the limit that `postgresql` puts on a silent server."""
+def patiently(connection: Connection, seconds: float | None = None) -> Iterator[None]:
+    """For statements that may rightly take long: it raises or lifts the limit on waiting for a silent server."""
     driver: Any = connection.connection.driver_connection
     if (before := getattr(driver, "patience", None)) is not None:
-        driver.patience = None
+        driver.patience = seconds
     try:
         yield
     finally:

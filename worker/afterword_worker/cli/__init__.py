@@ -8,6 +8,7 @@ from afterword.errors import AfterwordError, ConfigError, InvalidInput
 from afterword_worker.cli.control import forget, history, rollback, set_
 from afterword_worker.cli.data import erase, export, import_, rebuild
 from afterword_worker.cli.ingest import ingest
+from afterword_worker.cli.knowledge import remember, search
 from afterword_worker.cli.operate import migrate, retry, status, worker
 from afterword_worker.cli.output import printable
 from afterword_worker.cli.show import show
@@ -27,6 +28,8 @@ class _Commands(click.Group):
     commands=[
         ingest,
         show,
+        search,
+        remember,
         worker,
         status,
         retry,

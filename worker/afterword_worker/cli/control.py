@@ -1,10 +1,12 @@
 """The commands that inspect and correct one user's memory: `history`, `set`, `forget` and `rollback`."""
 
 import getpass
+from typing import get_args
 
 import click
 
 from afterword import Memory
+from afterword.knowledge.item import Kind
 from afterword.profile.lines import profile_lines, shown
 from afterword.store.explaining import Entry
 from afterword.text import plural
@@ -25,7 +27,7 @@ by = click.option("--by", default=getpass.getuser, help="Who makes the change.  
 def history(
     user: str, field: str | None, as_of: str | None, version: int | None, spec: str, tenant: str, as_json: bool
 ) -> None:
-    """List the changes to USER's profile, or to one FIELD, dropped proposals included."""
+    """List the changes to USER's memory, or to one FIELD of the profile, dropped proposals included."""
     with Memory(tenant=tenant, spec=spec) as memory:
         if as_of is not None or version is not None:
             profile = memory.profile(user, as_of=as_of, version=version)
@@ -36,14 +38,16 @@ def history(
     if as_json:
         return echo_json({"changes": entries})
     rows = [
-        (e.version, f"{e.at:%Y-%m-%d %H:%M}", "dropped" if e.reason else e.op, e.field, _value(e), _source(e))
+        (e.version, f"{e.at:%Y-%m-%d %H:%M}", "dropped" if e.reason else e.op, e.field, told(e), _source(e))
         for e in entries
     ]
     header, styles = ("version", "when", "change", "field", "value", "source"), ("", "dim", "", "cyan", "", "dim")
     return table(f"History of {user}", rows, header=header, styles=styles) if rows else click.echo("No changes.")
 
 
-def _value(entry: Entry) -> str:
+def told(entry: Entry) -> str:
+    if entry.field in get_args(Kind) and isinstance(entry.value, dict) and entry.value.keys() & {"text", "name"}:
+        return str(entry.value.get("text") or entry.value["name"])
     return "" if entry.value is None else entry.value["type"] if entry.op == "define" else shown(entry.value)
 
 
@@ -99,6 +103,7 @@ def set_(
 @click.argument("user")
 @click.argument("field", required=False)
 @click.argument("value", required=False)
+@click.option("--id", "item", help="Forget this fact, note, entity or relation; `afterword search` shows ids.")
 @click.option("--message", help="Forget this message, by its id.")
 @click.option("--session", help="Forget this session; with --message, the session that holds the message.")
 @options.spec
@@ -108,6 +113,7 @@ def forget(
     user: str,
     field: str | None,
     value: str | None,
+    item: str | None,
     message: str | None,
     session: str | None,
     spec: str,
@@ -116,13 +122,20 @@ def forget(
 ) -> None:
     """Remove for good a VALUE of USER, all values of a FIELD, a message or a session, and all that came of it."""
     with Memory(tenant=tenant, spec=spec) as memory:
-        counts = memory.forget(user, field, value, message_id=message, session_id=session).counts
+        if item and (field or message or session):
+            raise click.UsageError("--id stands alone")
+        removed = (
+            memory.delete(item, user)
+            if item
+            else memory.forget(user, field, value, message_id=message, session_id=session)
+        )
+    counts = removed.counts
     if as_json:
         return echo_json(counts)
     rebuilt = f" Summaries withheld until a worker has written them again: {counts['summaries']}." * bool(
         counts["summaries"]
     )
-    messages = f"{plural(counts['messages'], 'message')} {'masked' if field else 'deleted'}"
+    messages = f"{plural(counts['messages'], 'message')} {'masked' if field or item else 'deleted'}"
     return click.echo(f"Forgotten: {plural(counts['changes'], 'change')} deleted, {messages}.{rebuilt}")
 
 

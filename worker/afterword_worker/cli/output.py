@@ -54,6 +54,10 @@ def table(
     click.echo("\n" + "\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def short(text: str) -> str:
+    return text if len(text) <= 600 else f"{text[:400]} […] {text[-150:]}"
+
+
 def duration(seconds: float) -> str:
     unit, size = next((pair for pair in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= pair[1] * 2), ("s", 1))
     return f"{seconds / size:.0f} {unit}"

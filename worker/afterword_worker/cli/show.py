@@ -5,13 +5,15 @@ from typing import Any
 
 import click
 
-from afterword import Memory
+from afterword import Item, Memory
 from afterword.store.explaining import Explanation, Value
 from afterword.text import plural, to_json
 from afterword_worker.cli import options
-from afterword_worker.cli.output import duration, echo_json, printable, table
+from afterword_worker.cli.control import told
+from afterword_worker.cli.output import duration, echo_json, printable, short, table
 
 _LATEST_MESSAGES = 20
+_LISTED = 20
 _STYLES = ("cyan", "", "dim")
 
 
@@ -52,6 +54,9 @@ def gather(memory: Memory, user: str, session: str | None, spec: str) -> dict[st
         "session_id": session,
         "spec": spec,
         **{key: getattr(context, key) for key in ("profile", "missing", "summary", "recent", "messages", "pending")},
+        "facts": memory.memories(user, kinds="fact", limit=_LISTED, spec=spec).items,
+        "entities": memory.memories(user, kinds="entity", limit=_LISTED, spec=spec).items,
+        "notes": context.notes,
         "failed": state.failed,
         "due_in_seconds": state.next_due_seconds,
         "delays": state.delays,
@@ -72,16 +77,19 @@ def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped:
         table(f"Profile of {who}", rows, styles=_STYLES)
     else:
         click.echo(f"\nNothing is in the profile of {printable(who)}.")
+    for kind in ("facts", "entities", "notes"):
+        part = f" (the first {_LISTED}; `afterword search` finds more)" * (len(found[kind]) == _LISTED)
+        table(kind.title() + part, map(_item, found[kind]), styles=_STYLES)
     if found["summary"]:
         table(f"Summary of session {found['session_id']}", [(found["summary"],)])
     table("Other recent sessions", [(item.session_id, item.text) for item in found["recent"]], styles=("cyan", ""))
     if with_messages:
         messages = found["messages"]
         part = f" (the last {_LATEST_MESSAGES} of {len(messages):,})" if len(messages) > _LATEST_MESSAGES else ""
-        said = [(message["role"], _short(message["content"])) for message in messages[-_LATEST_MESSAGES:]]
+        said = [(message["role"], short(message["content"])) for message in messages[-_LATEST_MESSAGES:]]
         table(f"Messages{part}", said, styles=("cyan", ""))
     if with_dropped:
-        refused = [(item.field, _plain(item.value), item.reason) for item in explanation.dropped]
+        refused = [(item.field, told(item), item.reason) for item in explanation.dropped]
         table("Dropped proposals", refused, styles=_STYLES)
 
     notes = []
@@ -97,6 +105,13 @@ def present(found: dict[str, Any], *, with_messages: bool = False, with_dropped:
         click.echo("\n" + printable("\n".join(notes)))
 
 
+def _item(item: Item) -> tuple[str, str, str]:
+    links = "; ".join(f"{link.source} {link.relation} {link.target}" for link in item.relations)
+    origin = f"by {item.by}" if item.by else f"“{item.quote}”" * (item.quote not in (None, item.text))
+    until = f" (until {item.expires_at:%Y-%m-%d %H:%M})" if item.expires_at else ""
+    return item.date or f"{item.at:%Y-%m-%d}", short(item.text), (links if item.kind == "entity" else origin) + until
+
+
 def _source(value: Value) -> str:
     notes = ["inferred"] * (value.basis == "inferred") + ["pinned"] * value.pinned
     notes += [f"last said {value.confirmed_at:%Y-%m-%d}"] * value.stale
@@ -107,7 +122,3 @@ def _source(value: Value) -> str:
 
 def _plain(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value)
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 600 else f"{text[:400]} […] {text[-150:]}"

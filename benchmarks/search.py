@@ -64,7 +64,8 @@ def multiply(url, copies):
             SELECT id + n * {owners_step}, tenant, user_id || '-' || n, secret, 0, 0 FROM afterword_users, {numbers}""",
         f"""INSERT INTO afterword_entries (id, owner, {same})
             SELECT id + n * {step}, owner + n * {owners_step}, {same} FROM {numbers}, afterword_entries""",
-        f"INSERT INTO afterword_terms (rowid, terms) SELECT rowid + n * {step}, {terms} FROM {numbers}, afterword_terms",
+        f"""INSERT INTO afterword_terms (rowid, terms)
+            SELECT t.rowid + n * {step}, {terms} FROM {numbers}, afterword_terms t""",
         *(f"SELECT setval('afterword_{name}_id_seq', 1e8::int)" for name in ("users", "entries") if postgresql),
     ):
         sql(url, statement)

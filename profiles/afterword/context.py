@@ -144,8 +144,8 @@ def _sections(material: Material, said: Sequence[Said], grants: Mapping[str, int
     shown = {item.seq for item in said}
     lines = {
         "summary": (material.summary or "").splitlines()[::-1],
-        "pending": [f"{item.at:%Y-%m-%d}: {item.text}" for item in material.undigested if item.seq not in shown],
-        "recent": [f"{item.at:%Y-%m-%d}: {item.text}" for item in material.recent],
+        "pending": [f"{item.at.date()}: {item.text}" for item in material.undigested if item.seq not in shown],
+        "recent": [f"{item.at.date()}: {item.text}" for item in material.recent],
         **material.item_lines,
     }
     sections = {}

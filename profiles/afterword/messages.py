@@ -12,6 +12,7 @@ from afterword.errors import InvalidInput
 from afterword.text import clean, to_json
 
 MAX_ID_CHARS = 255
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME = SchemaValidator(core_schema.datetime_schema())
 
 ChatMessage = dict[str, Any]
@@ -75,5 +76,5 @@ def read_time(value: object, name: str) -> datetime:
 
 def local_time(at: float, utc_offset: int = 0) -> datetime:
     """A stored time, on the clock of whoever wrote the message."""
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=at)
-    return moment.astimezone(timezone(timedelta(seconds=utc_offset)))
+    moment = _EPOCH + timedelta(0, at)
+    return moment.astimezone(timezone(timedelta(0, utc_offset))) if utc_offset else moment

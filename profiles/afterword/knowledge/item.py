@@ -20,7 +20,7 @@ class Relation:
     at: datetime
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # frozen, making a few of them would be a quarter of a load
 class Item:
     """`at` is when it was last said or edited, and `by` is None for what the model learned.
 

@@ -1,6 +1,6 @@
 """Items as lines of the context block: each with its date, and nothing twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -11,16 +11,13 @@ from afterword.profile.evidence import parts
 
 def item_lines(groups: Sequence[Iterable[Item]], profile: dict[str, Any]) -> list[list[str]]:
     """What an earlier group or the profile has said is left out."""
-    values = [(key, value.casefold()) for key, held in profile.items() for value in parts(held)]
+    values = [(key, value.casefold()) for key, held in profile.items() for value in parts(held)] if any(groups) else []
     seen: set[str] = set()
     result: list[list[str]] = []
     for items in groups:
         result.append([])
         for item in items:
-            said = [(item.text, _dated(item))] if item.kind != "entity" or item.text != item.name else []
-            links = (f"{link.source} {link.relation} {link.target}" for link in item.relations[:10])
-            said += [(text, f"{link.at:%Y-%m-%d}") for text, link in zip(links, item.relations, strict=False)]
-            for text, date in said:
+            for text, date in _statements(item):
                 plain = " ".join(text.casefold().split()).rstrip(".")
                 if plain not in seen and not (item.by is None and _is_in_profile(plain, values)):
                     result[-1].append(f"{date}: {text}")
@@ -28,14 +25,19 @@ def item_lines(groups: Sequence[Iterable[Item]], profile: dict[str, Any]) -> lis
     return result
 
 
+def _statements(item: Item) -> Iterator[tuple[str, object]]:
+    if item.text != item.name:
+        yield item.text, _dated(item)
+    for link in item.relations[:10]:
+        yield f"{link.source} {link.relation} {link.target}", link.at.date()
+
+
 def _dated(item: Item) -> str:
-    date = item.date or f"{item.at:%Y-%m-%d}"
+    date = item.date or str(item.at.date())
     return f"{date}, until {item.expires_at - timedelta(microseconds=1):%Y-%m-%d}" if item.expires_at else date
 
 
 def _is_in_profile(text: str, values: list[tuple[str, str]]) -> bool:
     """Whether a fact has no word of substance but a value and the name of its field."""
-    return any(
-        value in text and not is_negative(text) and set(content(text)) <= set(content(f"{field} {value}"))
-        for field, value in values
-    )
+    named = [f"{field} {value}" for field, value in values if value in text]
+    return any(not is_negative(text) and set(content(text)) <= set(content(pair)) for pair in named)

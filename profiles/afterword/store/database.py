@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
+from pydantic_core import from_json
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, exc, make_url
 
 from afterword.config import Settings
@@ -164,6 +165,7 @@ class Database:
             "pool_timeout": self._timeout,
             "hide_parameters": True,
             "json_serializer": to_json,
+            "json_deserializer": from_json,
         }
         if not self.is_sqlite:
             from afterword.store.postgresql import create

@@ -32,7 +32,11 @@ def create(url: URL, schema: str | None, timeout: float, options: dict[str, Any]
             "client_encoding": "utf8",
         }
         connection = _Impatient.connect(*args, prepare_threshold=None, **(defaults | given))
-        connection.patience = timeout
+        connection.patience, connection.autocommit = timeout, True
+        # Planning is half of a short statement's time. A pooler makes up the process id that it gives at the start,
+        # and behind one a prepared statement would be looked for on another server connection.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold = 3
         return connection
 
     return engine

@@ -1,5 +1,6 @@
 """Which entries a reader may see, and reading them as items."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -71,16 +72,17 @@ def lasting(now: Any, oldest: Any) -> list[ColumnElement[bool]]:
 
 
 def item(row: AnyRow, namespace: str | None, spec: Published, now: float) -> Item:
-    if row.kind == "message":
+    _, _, key, kind, text, data, at, end, learned, current, *_ = row
+    if kind == "message":
         told = {"session_id": row.session_id, "agent_id": row.agent_id, "role": row.body["role"]}
-        at, ids = local_time(row.at, row.utc_offset), [row.message_id]
-        return Item(row.message_id, "message", row.body["content"], at, None, row.metadata or {}, ids, **told)
-    ends = [row.ends_at, row.learned and spec.ttl_days and row.at + spec.ttl_days * DAY]
-    end = min(filter(None, ends), default=None)
-    data = {key: value for key, value in row.data.items() if key != "relation"}
-    data |= {"expires_at": end and local_time(end), "current": row.current and (end is None or end > now)}
-    data["stale"] = row.learned and row.kind != "summary" and row.at + spec.stale_days * DAY <= now
-    return Item(row.key, row.kind, row.text, local_time(row.at), namespace=namespace, **data)
+        said, ids = local_time(at, row.utc_offset), [row.message_id]
+        return Item(row.message_id, kind, row.body["content"], said, None, row.metadata or {}, ids, **told)
+    if learned and spec.ttl_days:
+        end = min(end or math.inf, at + spec.ttl_days * DAY)
+    data = data | {"expires_at": end and local_time(end), "current": current and (end is None or end > now)}
+    data["stale"] = learned and kind != "summary" and at + spec.stale_days * DAY <= now
+    data.pop("relation", None)
+    return Item(key, kind, text, local_time(at), namespace=namespace, **data)
 
 
 def items(

@@ -7,6 +7,7 @@ import click
 from afterword.errors import AfterwordError, ConfigError, InvalidInput
 from afterword_worker.cli.control import forget, history, rollback, set_
 from afterword_worker.cli.data import erase, export, import_, rebuild
+from afterword_worker.cli.evaluate import eval_
 from afterword_worker.cli.ingest import ingest
 from afterword_worker.cli.knowledge import remember, search
 from afterword_worker.cli.operate import migrate, retry, status, worker
@@ -30,6 +31,7 @@ class _Commands(click.Group):
         show,
         search,
         remember,
+        eval_,
         worker,
         status,
         retry,

@@ -1,0 +1,79 @@
+"""`afterword eval`."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from afterword_worker.evaluation import running
+from afterword_worker.evaluation.scoring import interval
+from tests.support.chat import turn
+from tests.support.provider import Error, reply
+from tests.test_cli import _own_logging, lines, run  # noqa: F401
+
+MOVED = turn("I live in Oslo.") + turn("I moved to Turin. I like chess and opera.")
+CASES = [
+    {"id": "right", "messages": turn("I'm Ada King."), "profile": {"name": "ada", "diet": {"any_of": ["any", None]}}},
+    {"id": "moved", "messages": MOVED, "profile": {"location": "Turin", "interests": ["chess", "opera"]}},
+]
+
+
+def first_word_counts(call):
+    places = re.findall("Oslo|Turin", " ".join(call.said))
+    return reply(profile={"name": "Ada King", "location": places[:1], "interests": ["chess"]})
+
+
+def test_it_scores_resumes_and_compares_and_leaves_the_installation_alone(provider, monkeypatch):
+    monkeypatch.setenv("AFTERWORD_REDIS_URL", "not even a URL")
+    provider.script = first_word_counts
+    Path("cases.jsonl").write_bytes(lines(CASES).replace("\n", "\r\n\r\n").encode("utf-8-sig"))
+    run("eval", "cases.jsonl", "--limit", "1", "-o", "whole.jsonl")
+    with Path("whole.jsonl").open("a") as file:
+        file.write('\n{"id":"moved","marks":[{}')  # as a kill leaves it
+
+    found = run("eval", "cases.jsonl", "-o", "whole.jsonl", "--json")
+
+    assert [found[key] for key in ("exactly_right", "precision", "recall", "stale", "calls")] == [1, 0.667, 0.5, 1, 2]
+    assert (provider.count, found["fields"]["interests"]["recall"], Path("afterword.db").exists()) == (2, 0.5, False)
+    assert re.search(
+        r"moved +location +stale +Oslo +Turin +I live in Oslo", run("eval", "cases.jsonl", "-o", "whole.jsonl")
+    )
+    assert "another each_turn" in run("eval", "cases.jsonl", "--each-turn", "-o", "whole.jsonl", status=2)
+
+    provider.replies = [first_word_counts, first_word_counts]
+    provider.script = lambda call: reply(profile={"location": "Turin", "interests": ["chess", "opera"]})
+    later = run("eval", "cases.jsonl", "--each-turn", "--json")["run"]
+    compared = run("eval", "whole.jsonl", "--compare", later, "--json")
+    assert (compared["fixed"], compared["broken"], compared["after"]["calls"]) == (["moved"], [], 3)
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ({"messages": MOVED}, "line 3: expected"),
+        ({"messages": MOVED, "profile": {"locaton": "x"}}, "did you mean 'location'"),
+        (CASES[0], "used twice"),
+    ],
+)
+def test_a_bad_case_is_refused_before_any_call(provider, case, cause):
+    Path("cases.jsonl").write_text(lines([*CASES, case]))
+    assert cause in run("eval", "cases.jsonl", status=2) and provider.count == 0
+
+
+def test_a_model_that_cannot_be_used_gives_no_figure(provider, monkeypatch):
+    monkeypatch.setattr(running, "_STUCK_SECONDS", 0.3)
+    provider.script = lambda call: Error(401)
+    Path("cases.jsonl").write_text(lines(CASES))
+    assert "API key" in run("eval", "cases.jsonl", status=1)
+
+
+def test_the_example_in_the_docs(provider):
+    provider.script = lambda call: reply(profile={"name": "Ada", "location": "Turin"})
+    case, commands = re.findall(r"```\w+\n(.*?)```", (Path(__file__).parent.parent / "docs/eval.md").read_text(), re.S)
+    Path("cases.jsonl").write_text(case)
+    assert all("1 of 1" in run(*shlex.split(line)[1:]) for line in commands.splitlines())
+
+
+def test_the_interval_is_wilsons():
+    assert (interval(5, 20), interval(0, 10)) == ((0.112, 0.469), (0, 0.277))

@@ -1,0 +1,1 @@
+"""`afterword eval`: labelled conversations through the real pipeline, and how right the profiles are."""

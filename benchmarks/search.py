@@ -66,6 +66,10 @@ def multiply(url, copies):
             SELECT id + n * {step}, owner + n * {owners_step}, {same} FROM {numbers}, afterword_entries""",
         f"""INSERT INTO afterword_terms (rowid, terms)
             SELECT t.rowid + n * {step}, {terms} FROM {numbers}, afterword_terms t""",
+        f"""INSERT INTO afterword_signatures SELECT entry + n * {step}, owner + n * {owners_step}, embedder, shared,
+            signature FROM {numbers}, afterword_signatures"""
+        if postgresql
+        else "SELECT 1",
         *(f"SELECT setval('afterword_{name}_id_seq', 1e8::int)" for name in ("users", "entries") if postgresql),
     ):
         sql(url, statement)

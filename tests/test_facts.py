@@ -1,5 +1,6 @@
 """Facts, entities and relations that the model proposes."""
 
+import re
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -7,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afterword import NotFound, tokens
+from afterword import InvalidInput, NotFound, tokens
 from afterword.knowledge.fold import fold
-from afterword.knowledge.statements import Statements, content
+from afterword.knowledge.statements import Statements
+from afterword.knowledge.vocabulary import content
 from afterword.profile.evidence import Evidence, Line, Unsupported
 from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
@@ -92,10 +94,22 @@ def test_a_fact_can_be_taken_back_and_a_temporary_one_ends(app):
 
 
 SAID = [
+    (["What is the weather in Paris?"], "Lives in Paris", "only asked"),
+    (["If I had diabetes, what should I eat?"], "Has diabetes", "only asked or supposed"),
+    (["I'm vegan, what should I cook?"], "Is vegan", "=Is vegan"),
+    (["I was born 3 weeks early."], "Was born on 4 July 1976", "did not write it"),
+    (["I love cats and hate dogs."], "Hates cats", "=I love cats"),
+    (["I love cats and hate dogs."], "Hates dogs", "=Hates dogs"),
+    (["I don't like cats and big black dogs."], "Likes big black dogs", "=I don't like cats and big black dogs."),
+    (["I'm a nurse at Mercy.", "A demanding job!"], "Has a job as a nurse at Mercy", "=I'm a nurse at Mercy."),
+    (["Ich bin Lehrerin und wohne in Köln."], "Wohnt in Köln", "=Wohnt in Köln"),
+    (["Ich bin Lehrerin und wohne in Köln."], "Ist von Beruf Lehrerin", "=Ich bin Lehrerin"),
+    (["Vivo en Sevilla y trabajo de enfermera."], "Vive en Sevilla", "=Vive en Sevilla"),
+    (["Я живу в Москве."], "Пользователь живёт в Москве", "=Пользователь живёт в Москве"),
     (["Name a hobby.", "I adore pottery.", "Hm."], "Their hobby is pottery", "only in the assistant's text"),
     (["Hello there, my friend."], "Owns a yacht", "did not write it"),
-    (["I have a dog."], "Has a dog named Rex", "did not write it"),
-    (["I have 2 kids."], "Has 3 kids", "did not write it"),
+    (["I have a dog."], "Has a dog named Rex", "=I have a dog."),
+    (["I have 2 kids."], "Has 3 kids", "=I have 2 kids."),
     (["Hi", "Do you smoke?", "No."], "Smokes", "only in the assistant's text"),
     (["Hi", "Do you like jazz?", "I need a train ticket."], "Likes jazz", "only in the assistant's text"),
     (["Hi", "Do you smoke?", "No."], "Does not smoke", "=Does not smoke"),
@@ -104,7 +118,7 @@ SAID = [
     (["I don't like olives."], "Likes olives", "=I don't like olives."),
     (["I like olives, but not figs."], "Likes olives", "=Likes olives"),
     (["I bake rye bread."], "Bakes rye bread and caviar", "=I bake rye bread."),
-    (["Ich spiele sonntags Cello."], "Der Nutzer spielt sonntags Cello", "=Ich spiele sonntags Cello."),
+    (["Ich spiele sonntags Cello."], "Der Nutzer spielt sonntags Cello", "=Der Nutzer spielt sonntags Cello"),
     (["Ich spiele sonntags Cello."], "Spielt sonntags Cello", "=Spielt sonntags Cello"),
     (["我每周六去游泳"], "用户每周六去游泳", "=用户每周六去游泳"),
 ]
@@ -114,9 +128,10 @@ SAID = [
 def test_only_the_users_words_support_a_fact(said, proposed, outcome):
     lines = [Line(("user", "assistant")[number % 2], text) for number, text in enumerate(said)]
     try:
-        assert "=" + Statements(Evidence(lines), []).check(proposed).text == outcome
+        result = "=" + Statements(Evidence(lines), []).check(proposed).text
     except Unsupported as reason:
-        assert outcome in str(reason)
+        result = str(reason)
+    assert result == outcome if outcome[0] == "=" else outcome in result
 
 
 WORDS = st.lists(st.sampled_from("I my not bake rye Oslo cat 7 yacht pottery likes and".split()), max_size=6)
@@ -269,3 +284,91 @@ def test_facts_belong_to_their_spec_and_can_be_turned_off(app):
     assert not {"facts", "entities"} & set(app.provider.calls[1].schema["properties"])
     assert (texts(app.memory, kinds=["fact", "entity"]), texts(app.memory, spec="coach")) == ([], ["Rows"])
     assert app.memory.search("row", "ada") == []
+
+
+def learn(memory, said, session="s1", at=None, **parts):
+    memory.reply(**parts)
+    memory.enqueue([user(text, id=text.split()[-1].strip(".")) for text in said.split("|")], "ada", session, at=at)
+    memory.flush()
+
+
+@pytest.fixture
+def scripted():
+    with ScriptedMemory() as memory:
+        yield memory
+
+
+@pytest.mark.parametrize(
+    ("old", "said", "new"),
+    [
+        ("Shirt size is S", "My shirt size is M now.", "Shirt size is M"),
+        ("Lives in Berlin", "I lived in Berlin.", "Lived in Berlin"),
+        ("Is single", "I got married!", "Got married"),
+    ],
+)
+def test_a_correction_that_reads_alike_or_shares_no_word_supersedes(scripted, old, said, new):
+    learn(scripted, old, facts=[fact(old)])
+    learn(scripted, said, "s2", facts=[fact(new, replaces="f1")])
+    assert texts(scripted) == [new]
+
+
+def test_a_relation_ends_with_its_own_fact_alone(scripted):
+    links = [link("user", "lives in", "Berlin"), link("user", "works at", "Acme"), link("user", "visits", "Rome")]
+    facts = [fact("Lives in Berlin"), fact("Visits Rome", until="2020-02-05")]
+    learn(
+        scripted,
+        "I live in Berlin and work at Acme.|I visit Rome until Friday.",
+        at="2020-02-01",
+        facts=facts,
+        relations=links,
+    )
+    learn(scripted, "I moved to Munich.", facts=[fact("Moved to Munich", replaces="f1")])
+    assert texts(scripted, kinds="relation") == ["user works at Acme"]
+
+
+def test_two_names_of_one_entity_make_no_relation(scripted):
+    entities = [{"name": "Robert", "aliases": ["Bob"]}]
+    learn(scripted, "Robert is called Bob.", entities=entities, relations=[link("Robert", "is called", "Bob")])
+    assert scripted.entity("Bob", "ada").relations == []
+    with pytest.raises(InvalidInput, match="same entity"):
+        scripted.relate("Bob", "knows", "Robert", "ada")
+
+
+def test_deleting_a_fact_takes_its_own_words_and_no_others(scripted):
+    facts = [fact("Plays tennis"), fact("Plays piano"), fact("Takes sertraline")]
+    learn(
+        scripted, "I play tennis and I play piano.|I take sertraline.", facts=facts, entities=[{"name": "sertraline"}]
+    )
+    for word in ("tennis", "sertraline"):
+        scripted.delete(scripted.search(word, "ada", kinds="fact")[0].id, "ada")
+        assert word not in everything_stored(scripted.database_url).replace(f"'{word}'", "")  # but as a message's id
+    assert texts(scripted, kinds=["fact", "entity"]) == ["Plays piano"]
+
+
+def test_nothing_of_a_forgotten_message_lives_on_in_what_was_made_of_it(scripted):
+    entities = [{"name": "Zebulon Quax", "aliases": ["Zeb"], "description": "has lupus"}]
+    learn(
+        scripted,
+        "I have epilepsy. Zebulon Quax, or Zeb, has lupus now.",
+        facts=[fact("Has epilepsy")],
+        entities=entities,
+    )
+    scripted.edit(scripted.memories("ada").items[0].id, user_id="ada", topics="private")
+    later = {"facts": [fact("Takes pills for epilepsy")], "relations": [link("Zeb", "plays", "chess")]}
+    learn(scripted, "I take pills. Zeb plays chess.", "s2", summary="She suffers from epilepsy.", **later)
+    scripted.add_entity("Neighbour", "ada")
+    scripted.merge_entities("Neighbour", "chess", "ada")
+
+    scripted.forget("ada", session_id="s1")
+
+    assert not re.search("epilepsy|lupus|Zebulon|Quax", everything_stored(scripted.database_url), re.I)
+    assert (texts(scripted), scripted.entity("Zeb", "ada").name) == (["I take pills."], "Zeb")
+
+
+def test_a_repeat_keeps_the_date_and_an_edit(scripted):
+    learn(scripted, "I got married in 2015.", facts=[fact("Got married", date="2015", until="2015")])
+    scripted.edit(scripted.memories("ada").items[0].id, "Married Kim", user_id="ada")
+    learn(scripted, "Well, I got married.", facts=[fact("Got married")])
+    assert [(item.text, item.date, item.confirmations) for item in scripted.memories("ada").items] == [
+        ("Married Kim", "2015", 2)
+    ]

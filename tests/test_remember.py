@@ -142,7 +142,7 @@ def test_entities_merge_when_added_again_and_on_request(memory, scope):
     merged = memory.merge_entities("Robert", "Bob", **scope)
 
     assert merged == memory.entity("BOB", **scope)
-    assert merged.text == "Robert (person, also called Rob, also called Bob): an engineer; team: core; city: Oslo"
+    assert merged.text == "Robert (person, also called Bob, also called Rob): an engineer; team: core; city: Oslo"
     assert [(r.source, r.target) for r in merged.relations] == [("Robert", "Lantern")]
     assert [[item.name for item in memory.neighbours("Bob", depth=n, **scope)] for n in (1, 2)] == [
         ["Lantern"],

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from afterword import InvalidInput, Memory
-from afterword.store import reading
 from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
 from tests.conftest import only_sqlite, started, unavailable
@@ -74,8 +73,8 @@ def test_any_query_is_safe(memory):
 @pytest.fixture(params=["all scored", "through the indexes"])
 def size(request, monkeypatch):
     if request.param != "all scored":
-        monkeypatch.setattr(reading, "SCAN", 8)
-        monkeypatch.setattr("afterword.store.finding._PROPOSED", 6)
+        monkeypatch.setattr("afterword.store.candidates.SCAN", 8)
+        monkeypatch.setattr("afterword.store.candidates._PROPOSED", 6)
     return request.param
 
 
@@ -98,8 +97,8 @@ def test_a_filter_never_costs_a_match(app, size):
 
 @pytest.mark.parametrize("server", [None, "postgres", servers.PostgresWithVectors], ids=["sqlite", "plain", "pgvector"])
 def test_many_shared_entries_are_found_by_meaning_and_by_words(request, server, monkeypatch):
-    monkeypatch.setattr(reading, "SCAN", 8)
-    monkeypatch.setattr("afterword.store.finding._PROPOSED", 6)
+    monkeypatch.setattr("afterword.store.candidates.SCAN", 8)
+    monkeypatch.setattr("afterword.store.candidates._PROPOSED", 6)
     url = None
     if server == "postgres":
         url = request.getfixturevalue("postgres").new_database()
@@ -122,7 +121,7 @@ def test_many_shared_entries_are_found_by_meaning_and_by_words(request, server, 
         ]
         assert best("release", namespace="Sales")[0].startswith("Release")
     if server is servers.PostgresWithVectors:
-        used = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'afterword_entries_nearest'"
+        used = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'afterword_signatures_nearest'"
         servers.wait_for(lambda: sql(url, used)[0][0])
 
 

@@ -22,13 +22,10 @@ from tests.support.chat import sql, turn
 def test_the_migrations_build_the_tables_that_the_code_uses(database):
     store = open_database(load_settings())
 
-    def same_type(context, found, declared, *_):
-        return False if declared.name == "signature" else None  # SQLite reads BIT back as NUMERIC
-
     def differences(connection):
-        options = {"version_table": migrate.VERSION_TABLE, "compare_type": same_type}
+        options = {"version_table": migrate.VERSION_TABLE, "compare_type": True}
         options["include_name"] = lambda name, *_: (
-            not (name or "").startswith(("afterword_terms", "afterword_entries_n"))
+            not (name or "").startswith(("afterword_terms", "afterword_signatures"))
         )
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
 

@@ -11,7 +11,7 @@ from afterword import tracing
 from afterword.errors import StoreUnavailable
 from afterword.store import batches, owners, related, spending
 from afterword.store.batches import Backlog, Outcome
-from afterword.store.finding import Query
+from afterword.store.candidates import Query
 from afterword.store.leases import Claim, LeaseLost
 from afterword.store.spending import OverLimit, Spend
 from afterword_worker.batch import Batch

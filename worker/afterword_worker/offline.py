@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from afterword.store import batches, leases, related
+from afterword.store.candidates import Query
 from afterword.store.database import Database
-from afterword.store.finding import Query
 from afterword_worker.plan import Plan, Prompt
 from afterword_worker.reply import Reply
 

@@ -20,7 +20,7 @@ from afterword.submission import read_metadata
 from afterword.text import clean
 
 if TYPE_CHECKING:
-    from afterword.store.finding import Query
+    from afterword.store.candidates import Query
 
 MAX_LIMIT = 1000
 _QUERY_CHARS = 10_000  # of a longer query, the middle is left out
@@ -116,7 +116,7 @@ class Searching(Base):
 
     def _query(self, text: object, limit: int) -> "Query":
         from afterword.search.vectors import tag
-        from afterword.store.finding import Query
+        from afterword.store.candidates import Query
 
         if not isinstance(text, str):
             raise InvalidInput(f"query must be a string, not {type(text).__name__}")
@@ -167,10 +167,10 @@ def _filtered(
     ids = {"session": session, "agent": agent}
     labels = [label(name, read_id(value, f"{name}_id")) for name, value in ids.items() if value is not None]
     labels += [label("topic", topic) for topic in read_names(topics, "topics")]
-    labels += metadata_labels(None if metadata is None else read_metadata(metadata), stored=False)
+    labels += metadata_labels(None if metadata is None else read_metadata(metadata))
     if len(labels) > 200:
         raise InvalidInput(f"the filters name {len(labels):,} values; the limit is 200")
     since, until = (None if at is None else read_time(at, n) for at, n in zip(times, ("since", "until"), strict=True))
-    if until and isinstance(times[1], str) and len(times[1].strip()) == len("2026-03-01"):
-        until = until.replace(hour=23, minute=59, second=59, microsecond=999_999) if "-" in times[1] else until
+    if until and str(times[1]).strip() == str(until.date()):  # a day, and so all of it
+        until = until.replace(hour=23, minute=59, second=59, microsecond=999_999)
     return replace(view, kinds=kinds, labels=labels, since=since, until=until)

@@ -33,13 +33,15 @@ class Entry:
 def fold(changes: Sequence[Any]) -> Entry | None:
     """`changes` are the rows of one item. None if nothing states it any more."""
     ordered = sorted(changes, key=lambda row: (row.at, row.message, row.op == "add", row.id))
-    if not (adds := [row for row in ordered if row.op == "add"]):
+    adds = [row for row in ordered if row.op == "add"]
+    if not any(row.value.keys() & {"text", "name"} for row in adds):
         return None
     last, kind = adds[-1], adds[-1].path[0]
     data = _entity(adds) if kind == "entity" else _statement(adds)
+    source = next((row for row in reversed(adds) if not row.value.get("edit")), last)
     text = data.pop("text")
     until = data.pop("until", None)
-    data |= {"session_id": last.session_id, "agent_id": last.agent_id, "by": last.author, "quote": last.quote}
+    data |= {"session_id": source.session_id, "agent_id": source.agent_id, "by": last.author, "quote": source.quote}
     said = list(dict.fromkeys(row.message_id for row in adds if row.message_id))
     data |= {"message_ids": said[-_SOURCES:], "confirmations": max(len(said), 1)}
 
@@ -48,15 +50,15 @@ def fold(changes: Sequence[Any]) -> Entry | None:
     labels += [label("name", name) for name in (data.get("name"), *data.get("aliases", ())) if name]
     for row in adds:
         labels += [label(name, value) for name in ("session", "agent") if (value := getattr(row, f"{name}_id"))]
-        labels += metadata_labels(row.metadata, stored=True) if row.author is None else ()
-    labels += metadata_labels(data["metadata"], stored=True)
+        labels += metadata_labels(row.metadata) if row.message and not data.get("by") else ()
+    labels += metadata_labels(data["metadata"])
     columns = {
         "first_at": adds[0].at,
         "about": period(data["date"])[0].timestamp() if data.get("date") else last.at,
         "ends_at": until and datetime.fromisoformat(until).timestamp(),
-        "current": ordered[-1].op == "add",
+        "current": next((row.op == "add" for row in reversed(ordered) if not (row.value or {}).get("edit")), True),
         "learned": all(row.author is None for row in adds),
-        "session_id": last.session_id,
+        "session_id": source.session_id,
         # What is said again and again, or was put there on purpose, is worth as much as something newer.
         "rank": last.at + _MONTH * (math.log2(data["confirmations"]) + (last.author is not None)),
     }
@@ -75,23 +77,31 @@ def period(date: str) -> tuple[datetime, datetime]:
 
 
 def _statement(adds: Sequence[Any]) -> dict[str, Any]:
-    """An edit says all that there is to say. A repeat keeps what it leaves out, unless that has ended."""
+    """A repeat keeps what it leaves out, unless that has ended. An edit has only what it changes, and that holds."""
     data: dict[str, Any] = {}
+    edits: dict[str, Any] = {}
     for row in adds:
-        earlier = {} if row.author else data
+        if row.value.get("edit"):
+            edits |= row.value | ({} if row.metadata is None else {"metadata": row.metadata})
+            continue
+        earlier, edits = ({}, {}) if row.author else (data, edits)
         if earlier.get("until") and datetime.fromisoformat(earlier["until"]).timestamp() <= row.at:
             earlier = earlier | {"until": None, "date": None}
         data = earlier | {key: value for key, value in row.value.items() if value}
-        data |= {key: _union(earlier.get(key, []), data.get(key, [])) for key in ("topics", "entities")}
+        data["topics"] = _union(earlier.get("topics", []), data.get("topics", []))
         data["metadata"] = row.metadata or earlier.get("metadata")
-    return data
+    data = {"metadata": None} | data | {"date": data.get("date") or data.get("day")} | edits
+    return {key: value for key, value in data.items() if key not in ("day", "edit", "borrowed")}
 
 
 def _entity(adds: Sequence[Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {"aliases": [], "attributes": {}, "metadata": {}}
-    for row in adds:
-        data |= {key: row.value[key] for key in ("name", "type", "description") if row.value.get(key)}
-        data["aliases"] = _union([data["name"], *data["aliases"]], row.value.get("aliases", []))[1:]
+    """It goes by its first name, or by the one that a merge chose. What was merged into it yields to its own."""
+    chosen = [row for row in adds if row.value.get("chosen")][-1:] or adds
+    data: dict[str, Any] = {"name": chosen[0].value["name"], "aliases": [], "attributes": {}, "metadata": {}}
+    for row in sorted(adds, key=lambda row: not row.value.get("merged")):
+        data |= {key: row.value[key] for key in ("type", "description") if row.value.get(key)}
+        names = [row.value["name"], *row.value.get("aliases", [])]
+        data["aliases"] = _union([data["name"], *data["aliases"]], names)[1:]
         data["attributes"] |= row.value.get("attributes", {})
         data["metadata"] |= row.metadata or {}
     data["attributes"] = {key: value for key, value in data["attributes"].items() if value is not None}

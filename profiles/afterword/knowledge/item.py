@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 Kind = Literal["fact", "note", "shared", "entity", "relation", "summary", "message"]
 TEXTS = ("fact", "note", "shared")  # the kinds that `remember` makes
+AGENT = "agent"  # the author of what an agent's own model remembers
 USER = "user"  # stands for the user at either end of a relation
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from afterword.knowledge.item import Item
-from afterword.knowledge.statements import content, is_negative
+from afterword.knowledge.item import AGENT, Item
+from afterword.knowledge.vocabulary import content, is_negative
 from afterword.profile.evidence import parts
 
 
@@ -27,7 +27,7 @@ def item_lines(groups: Sequence[Iterable[Item]], profile: dict[str, Any]) -> lis
 
 def _statements(item: Item) -> Iterator[tuple[str, object]]:
     if item.text != item.name:
-        yield item.text, _dated(item)
+        yield item.text, _dated(item) + ", noted by an agent" * (item.by == AGENT)
     for link in item.relations[:10]:
         yield f"{link.source} {link.relation} {link.target}", link.at.date()
 

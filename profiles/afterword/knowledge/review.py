@@ -4,6 +4,7 @@ A change that names a known fact has its key. The others get theirs from the sto
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 
 from afterword.knowledge.fold import period
 from afterword.knowledge.item import USER
-from afterword.knowledge.statements import MAX_CHARS, Checked, Statements, gist, is_english, is_negative
+from afterword.knowledge.statements import MAX_CHARS, Checked, Statements, Words
+from afterword.knowledge.vocabulary import WRITTEN_DATE, content, gist, is_english, is_negative
 from afterword.messages import local_time
 from afterword.profile.evidence import Evidence, Support, Unsupported
 from afterword.profile.fold import Change, Dropped, Verdict, identity
@@ -22,11 +24,9 @@ from afterword.text import one_line
 
 TYPES = ("person", "pet", "organisation", "project", "place", "concept")
 _SELF = ("user", "the user", "i", "me", "myself")
-_ADDS = re.compile(r"\b(also|too|as well|another|in addition|besides)\b", re.I)
-_CHANGES = re.compile(
-    r"\b(now|longer|anymore|moved?|instead|actually|chang\w+|switch\w+|new|left|rather|sorry)\b", re.I
-)
-_ENDS = re.compile(r"\b(until|till|through|for|next|this|to(day|night|morrow)|on|by|in|ends?)\b|\d", re.I)
+_ADDS = re.compile(r"\b(also|as well|in addition|besides|auch|aussi|también)\b|\btoo\W*$", re.I)
+_ENDS = re.compile(r"\b(until|till|through|for|next|this|to(day|night|morrow)|by|ends?|will)\b", re.I)
+_NAMING = re.compile(r"\b(call\w*|aka|known|goes by|nickname\w*|name\w*|short|or)\b|[(\"“]", re.I)
 _MAX_NAME = 100
 
 
@@ -66,9 +66,15 @@ class KnowledgeReview:
         self.statements = Statements(evidence, [fact.text for fact in known])
         self.verdict = Verdict([], [])
         self.stated: set[tuple[str, int]] = set()
+        self.replaced = Counter[str]()
+        self.listed: set[Any] = set()
         self.names: dict[Any, str] = {}
 
     def run(self, proposed: Proposed) -> Verdict:
+        self.replaced.update(
+            name for given in proposed.facts for name in re.findall(r"f\d+", given.get("replaces", "").lower())
+        )
+        self.listed = {identity(given.get("name", "")) for given in proposed.entities}
         steps = (("entity", proposed.entities), ("relation", proposed.relations), ("fact", proposed.facts))
         for kind, proposals in steps:
             for given in proposals:
@@ -83,31 +89,42 @@ class KnowledgeReview:
         return self.verdict
 
     def _fact(self, given: dict[str, Any]) -> None:
-        if not (text := one_line(given.get("text", ""))):
+        if not (proposed := one_line(given.get("text", ""))):
             return
-        text, support = self._checked(text, given.get("quote"))
+        text, support, borrowed, refused = self._checked(proposed, given.get("quote"))
+        if refused:
+            self._drop("fact", proposed, refused)
+        if (key := (gist(text), support.line.message)) in self.stated:
+            return
+        self.stated.add(key)
         same, said = self.by_gist.get(gist(text)), Text(text)
         value = {
             "text": same.text if same else text,
-            "topics": [one_line(topic).lower() for topic in given.get("topics", ()) if 0 < len(topic.strip()) <= 40][
-                :5
-            ],
+            "topics": [one_line(topic).lower() for topic in given.get("topics", ()) if len(topic) <= 40][:5],
             "entities": [name for name in self.names.values() if said.find(name, exact=True)],
+            "borrowed": borrowed,
             **_dates(given, support, self.statements.is_timed(support.line)),
         }
         added = self._change("add", "fact", value, support, same.key if same else "")
-        if (key := (gist(text), added.message)) in self.stated:
-            return
-        self.stated.add(key)
-        self.verdict.changes.append(added)
         again = self.evidence.repeats(support.quote, added.message)  # so that forgetting one message leaves the other
-        self.verdict.changes.extend(self._change("add", "fact", value, other, added.item) for other in again)
+        changes = [added, *(self._change("add", "fact", value, other, added.item) for other in again)]
+        links = [c for c in self.verdict.changes if c.path == ("relation",) and c.op == "add" and is_told_by(c, added)]
+        for link in links if "until" in value else ():
+            link.value["until"] = value["until"]
         for name in re.findall(r"f\d+", given.get("replaces", "").lower()):
-            if (old := self.known.get(name)) and old is not same and _can_replace(old.text, text, support.quote):
-                if old.at > added.at:  # an import of older conversations: what is known is the later word
-                    self.verdict.changes.append(replace(added, op="remove", at=old.at, basis="outdated"))
-                else:
-                    self.verdict.changes.append(self._change("remove", "fact", None, support, old.key))
+            if not (old := self.known.get(name)) or old is same or not self._can_replace(name, text, support.quote):
+                continue
+            if old.at > added.at:  # an import of older conversations: what is known is the later word
+                changes += [replace(change, op="remove", at=old.at, basis="outdated") for change in (added, *links)]
+            else:
+                changes.append(self._change("remove", "fact", None, support, old.key))
+        self.verdict.changes.extend(changes)
+
+    def _can_replace(self, name: str, new: str, said: str) -> bool:
+        """A wrong replacement hides something true. Small models copy one id into every fact."""
+        if _ADDS.search(said) and not is_negative(said):
+            return False
+        return self.replaced[name] == 1 or bool(Words(new).among(content(self.known[name].text)))
 
     def _retract(self, claim: Proposal) -> None:
         said = str(claim.value or "")
@@ -134,12 +151,12 @@ class KnowledgeReview:
             return parts.setdefault(found.line.message, (found, {"name": name, "aliases": [], "attributes": {}}))[1]
 
         with suppress(Unsupported):
-            description, found = self.statements.check(one_line(given.get("description", "")), reword=False)
-            at(found)["description"] = description
+            checked = self.statements.check(one_line(given.get("description", "")), reword=False)
+            at(checked.support).update(description=checked.text, borrowed=checked.borrowed)
         for alias in map(one_line, given.get("aliases", [])[:10]):
             with suppress(Unsupported):
-                if re.findall(r"\d+", alias) in ([], re.findall(r"\d+", name)):  # locker 42 is no name of locker 41
-                    at(self._named(alias))["aliases"].append(alias)
+                if identity(alias) not in self.listed and _can_name(alias, name, (found := self._named(alias)).quote):
+                    at(found)["aliases"].append(alias)
         for key, _, said in (one_line(pair).partition(":") for pair in given.get("attributes", [])[:20]):
             with suppress(Unsupported):
                 if 0 < len(key) <= 40 and (said := said.strip()):
@@ -156,20 +173,25 @@ class KnowledgeReview:
             raise Unsupported("it does not link two things")
         named = {name: self._named(name) for name in ends if name != USER}
         said = f"{ends[0]} {'' if self.translated else relation} {ends[1]}"
-        support = self.statements.check(said, reword=False).support
+        _, support, borrowed, _ = self.statements.check(said, reword=False)
         for name, found in named.items():
             self.names[identity(name)] = name
             found = support if Text(support.line.text).find(name) else found
             self.verdict.changes.append(self._change("add", "entity", {"name": name}, found))
-        self.verdict.changes.append(self._change("add", "relation", {"relation": relation, "entities": ends}, support))
+        self.verdict.changes.append(
+            self._change("add", "relation", {"relation": relation, "entities": ends, "borrowed": borrowed}, support)
+        )
 
     def _checked(self, text: str, quote: str | None) -> Checked:
         if self.translated and quote and len(text) <= MAX_CHARS:
-            return Checked(text, self.evidence.support(text, "", quote))
+            support = self.evidence.support(text, "", quote)
+            if not set(re.findall(r"\d+", WRITTEN_DATE.sub("", text))) <= set(words(support.line.text)):
+                raise Unsupported("the user did not write it")
+            return Checked(text, support)
         return self.statements.check(text)
 
     def _named(self, name: str) -> Support:
-        if len(name) > _MAX_NAME or STOP.issuperset(words(name)):
+        if len(name) > _MAX_NAME or (STOP.issuperset(words(name)) and not name[1:].isupper()):
             raise Unsupported("it is no name")
         support = self.evidence.support(name, "")
         if Text(support.line.text).find(name) and not Text(support.line.text).find_all(name):
@@ -184,21 +206,28 @@ class KnowledgeReview:
         self.verdict.dropped.append(Dropped(change, reason))
 
 
-def _can_replace(old: str, new: str, said: str) -> bool:
-    """A wrong replacement hides something true, so the user's sentence must read as a correction."""
-    if is_negative(said) or _CHANGES.search(said) or not is_english(said):
-        return True
-    return not _ADDS.search(said) and not set(gist(old).split()).isdisjoint(set(gist(new).split()) - STOP)
+def _can_name(alias: str, name: str, said: str) -> bool:
+    """A wrong alias would join two entities. Locker 42 is no name of locker 41."""
+    if re.findall(r"\d+", alias) not in ([], re.findall(r"\d+", name)):
+        return False
+    return alias[0].lower() in (word[0] for word in words(name)) or _NAMING.search(said) is not None
+
+
+def is_told_by(relation: Any, fact: Any) -> bool:
+    """Whether the two changes say one thing, so that the relation ends with the fact."""
+    named = set(words(" ".join([*fact.value.get("entities", ()), fact.value["text"]])))
+    ends = (words(name) for name in relation.value["entities"] if name != USER)
+    return bool(relation.message == fact.message) and not any(map(named.isdisjoint, ends))
 
 
 def _dates(given: dict[str, Any], support: Support, is_timed: bool) -> dict[str, str]:
     """Without a word of time in the message, a date is the model's invention. A wrong end would hide the fact."""
     said = local_time(support.line.at, support.line.utc_offset)
-    dates = {"date": f"{said:%Y-%m-%d}"}
-    has_end = _ENDS.search(support.quote) or not is_english(support.quote)
+    dates = {"day": str(said.date())}
+    has_end = _ENDS.search(support.quote) or not is_english(words(support.quote))
     for key in ("date", "until")[: 1 + bool(has_end)] if is_timed else ():
         with suppress(ValueError):
             end = period(date := given.get(key, "").strip()[:10])[1].replace(tzinfo=said.tzinfo)
-            if key == "date" or end > said:
+            if date != dates["day"] if key == "date" else end > said:
                 dates[key] = date if key == "date" else end.isoformat()
     return dates

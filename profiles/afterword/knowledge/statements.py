@@ -1,93 +1,72 @@
 """The evidence check for a whole statement, which unlike a value is seldom the user's very words.
 
 It may differ from them in grammar and in plain linking words, and in nothing else. Where the model has reworded more,
-or has dropped or added a "not", the user's own sentence is kept in its place.
+or has dropped or added a "not", the user's own clause is kept in its place.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from os.path import commonprefix
 from typing import NamedTuple
 
+from afterword.knowledge import vocabulary
+from afterword.knowledge.vocabulary import FIRST_PERSON, content, is_english, is_negative
 from afterword.profile.evidence import Evidence, Line, Support, Turn, Unsupported
-from afterword.profile.words import MONTHS, NO, YES, Text, questions, sentences, telling, words
-from afterword.search.terms import STOP, stems
+from afterword.profile.words import YES, Text, questions, sentences, words
+from afterword.search.terms import stems
 
 MAX_CHARS = 400
-_AGAINST = NO | set("dislikes dislike disliked hates hate hated avoids avoid stopped quit former".split())
-_LINKING = set(
-    stems(
-        "user users like love enjoy prefer favourite favorite want wish need plan intend hope go went get got "
-        "make made use own name call live work interested look feel felt think say said mention currently "
-        "recently now also still longer anymore will can new one person people themselves himself herself "
-        "nutzer nutzerin benutzer utilisateur usuario utente gebruiker пользователь 用 户 他 她".split()
-    )
-)
-_IDLE = set("user i my their his her a an the s is am are m has have ve".split())
-_TIMES = set(
-    "today tonight tomorrow yesterday ago last next until till since through day days week weeks weekend month months "
-    "year years spring summer autumn fall winter morning evening night christmas monday tuesday wednesday thursday "
-    "friday saturday sunday".split()
-) | set(MONTHS)
-_WRITTEN_DATE = re.compile(
-    rf"\b\d{{4}}-\d\d(-\d\d)?\b|\b(\d\d?(th)? )?({'|'.join(MONTHS)})\b( \d\d?(th)?\b)?(,? \d{{4}})?|\b(19|20)\d\d\b",
-    re.I,
-)
+_SUPPOSED = re.compile(r"\W*(what if|if|suppose|imagine|pretend|wenn|falls|если)\b", re.I)
 
 
 class Checked(NamedTuple):
+    """`borrowed` are its words from the user's other messages. `refused` is why `text` is not the model's own."""
+
     text: str
     support: Support
+    borrowed: Sequence[str] = ()
+    refused: str | None = None
 
 
 class Words(Text):
-    """A text that also knows its words by their stems."""
+    """A text that knows its words in their other forms too."""
 
     @cached_property
     def _stems(self) -> set[str]:
         return set(stems(self.words))
 
-    def among(self, wanted: Sequence[str]) -> set[str]:
-        return {
-            word for word, stem in zip(wanted, stems([*wanted]), strict=True) if stem in self._stems or self.has(word)
-        }
+    @cached_property
+    def is_english(self) -> bool:
+        return is_english(self.words)
+
+    def among(self, wanted: Collection[str]) -> set[str]:
+        pairs = zip(wanted, stems([*wanted]), strict=True)
+        return {word for word, stem in pairs if stem in self._stems or self.has(word) or self._inflects(word)}
+
+    def _inflects(self, word: str) -> bool:
+        """Most languages change more of a word's end than English does."""
+        if self.is_english or not word.isalpha():
+            return False
+        others = (self.words[place] for place in self._places.get(word[:3], ()))
+        return any(len(commonprefix([word, other])) >= max(3, min(len(word), len(other)) - 2) for other in others)  # noqa: RUF071
 
 
 class _Message(Words):
     @cached_property
     def speaks_of_time(self) -> bool:
-        return not is_english(self.text) or any(word in _TIMES or word[-1].isdigit() for word in self.words)
+        return vocabulary.speaks_of_time(self.words)
 
     @cached_property
-    def _sentences(self) -> list[tuple[str, set[str]]]:
-        return [(part, set(stems(words(part)))) for part in sentences(self.text)] or [("", set())]
+    def _sentences(self) -> list[Words]:
+        return [Words(part) for part in sentences(self.text)] or [Words("")]
 
     def sentence_with(self, wanted: set[str]) -> str:
         """The last of those that have the most; for an answer that has none, the first."""
-        roots = set(stems([*wanted]))
-        text, found = max(reversed(self._sentences), key=lambda pair: len(pair[1] & roots))
-        span = None if found & roots else next(filter(None, map(self.find, wanted)), None)
-        return text if found & roots else self.sentence(span) if span else self._sentences[0][0]
-
-
-def content(text: str) -> list[str]:
-    """The words of a statement that someone must have said."""
-    found = [word for word in telling(words(text)) if word not in STOP and word not in _AGAINST]
-    return list(dict.fromkeys(w for w, stem in zip(found, stems(found), strict=True) if stem not in _LINKING))
-
-
-def gist(text: str) -> str:
-    """Equal for two ways of writing one statement."""
-    return " ".join(stems([word for word in words(text) if word not in _IDLE])) or text
-
-
-def is_negative(text: str) -> bool:
-    return not _AGAINST.isdisjoint(words(text))
-
-
-def is_english(text: str) -> bool:
-    """Word lists judge only what they can read."""
-    return not {"i", "my", "the", "is", "we", "it", "and", "to", "you", "yes"}.isdisjoint(words(text))
+        starts = {word[:3] for word in wanted}
+        likely = [part for part in reversed(self._sentences) if not starts.isdisjoint(part._places)]
+        likely.sort(key=lambda part: -len(wanted.intersection(part.words)))
+        return max(likely[:5], key=lambda part: len(part.among(wanted)), default=self._sentences[0]).text
 
 
 class Statements:
@@ -105,38 +84,52 @@ class Statements:
             raise Unsupported(f"it is longer than {MAX_CHARS} characters")
         if not (wanted := content(text)) or not self._turns:
             raise Unsupported("it says nothing about the user")
-        turn, own, asked = max(
-            ((turn, said.among(wanted), self._answered(turn, text, wanted)) for turn, said in self._turns.values()),
-            key=lambda found: len(found[1]) + 0.9 * len(found[2] - found[1]),
+        turn, message, own, asked = max(
+            ((turn, said, said.among(wanted), _answered(turn, text, wanted)) for turn, said in self._turns.values()),
+            key=lambda found: len(found[2]) + 0.9 * len(found[3] - found[2]),
         )
-        if not own and turn.answer not in ("yes", "no"):
-            asked = set()
-        if self.is_timed(turn.line):  # "yesterday" may be written as its date
-            wanted = [word for word in wanted if word in own or word in content(_WRITTEN_DATE.sub(" ", text))]
-        missing = set(wanted) - asked - self._known.among(wanted)
-        missing -= {word for _, said in self._turns.values() for word in said.among(wanted)}
-        for source, other in self._evidence.others:
-            if any(map(other.has, missing)):
-                raise Unsupported(f"it appears only in {source}")
-        names = set(words(" ".join(re.findall(r"(?<=\s)[A-Z]\w+|\d[\d.,]*", text))))
-        if missing & names or 2 * len(missing) > len(wanted) or 3 * len(own | asked) < max(len(wanted), 1):
-            raise Unsupported("the user did not write it")
-        sentence = self._turns[turn.line][1].sentence_with(own)
-        if not missing and (asked - own or is_negative(text) == is_negative(_clause(sentence, own))):
-            return Checked(text, Support(turn.line, sentence[:MAX_CHARS], "inferred" if asked - own else "stated"))
-        if not reword or len(sentence) > MAX_CHARS or questions(sentence) or asked - own:
-            raise Unsupported("it is not in the user's words")
-        return Checked(sentence, Support(turn.line, sentence, "stated"))
+        asked = asked - own if own or turn.answer in ("yes", "no") else set()
+        sentence = message.sentence_with(own)
+        if vocabulary.points_to_a_date(words(sentence)):  # "yesterday" may be written as its date
+            undated = content(vocabulary.WRITTEN_DATE.sub(" ", text))
+            wanted = [word for word in wanted if word in own or word in undated]
+        others = set(wanted) - own - asked
+        borrowed = self._known.among(others).union(*(said.among(others) for _, said in self._turns.values()))
+        missing = others - borrowed
+        foreign = next((source for source, other in self._evidence.others if any(map(other.has, missing))), None)
+        why = f"it appears only in {foreign}" if foreign else "the user did not write it"
+        if 3 * len(own | asked) < max(len(wanted), 1):
+            raise Unsupported(why)
 
-    @staticmethod
-    def _answered(turn: Turn, text: str, wanted: Sequence[str]) -> set[str]:
-        """The words that the statement may take from the question before it."""
-        if turn.answer == "unsure" or (turn.answer == "no") != is_negative(text):
-            return set()
-        found = Words(turn.question.text).among(wanted) if turn.question.text else set()
-        is_open = re.search(r"\b(what|which|where|when|who|how|or)\b", turn.question.text, re.I)
-        return found if is_open or turn.answer or not YES.isdisjoint(turn.text.words) else set()
+        clause = _clause(sentence, own)
+        is_of_the_user = not FIRST_PERSON.isdisjoint(words(clause))
+        if _SUPPOSED.match(clause) or (not asked and questions(clause) and not is_of_the_user):
+            raise Unsupported("the user only asked or supposed it")
+        support = Support(turn.line, sentence[:MAX_CHARS], "inferred" if asked else "stated")
+        if not missing and (asked or is_negative(text) == is_negative(clause)):
+            return Checked(text, support, sorted(borrowed))
+        stands_alone = not FIRST_PERSON.isdisjoint(words(sentence)) or not (foreign or message.is_english)
+        if not reword or not stands_alone or len(clause) > MAX_CHARS or questions(clause) or asked:
+            raise Unsupported(why if missing else "the user said the opposite")
+        return Checked(clause, support, refused=foreign and why)
+
+
+def _answered(turn: Turn, text: str, wanted: Sequence[str]) -> set[str]:
+    """The words that the statement may take from the question before it."""
+    if not turn.question.text or turn.answer == "unsure" or (turn.answer == "no") != is_negative(text):
+        return set()
+    is_open = re.search(r"\b(what|which|where|when|who|how|or)\b", turn.question.text, re.I)
+    is_answered = is_open or turn.answer or not YES.isdisjoint(turn.text.words)
+    return Words(turn.question.text).among(wanted) if is_answered else set()
 
 
 def _clause(sentence: str, wanted: set[str]) -> str:
-    return " ".join(part for part in re.split(r"[,;，]|\bbut\b", sentence) if Words(part).among([*wanted]))
+    """The least of the sentence that holds the words."""
+    spans = [(span, Words(sentence[slice(*span)]).among(wanted)) for span in vocabulary.clauses(sentence)]
+    most = set[str]().union(*(found for _, found in spans))
+    holding = [span for span, found in spans if found == most][-1:] or [span for span, found in spans if found]
+    if not most:
+        return sentence
+    return re.sub(r"^(but|and|aber|und|mais|et|pero|y|но|и)\s", "", sentence[holding[0][0] : holding[-1][1]]).strip(
+        " ,;"
+    )

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -47,12 +47,13 @@ def label(name: str, value: str) -> str:
     return f" {name}={value if name in ('agent', 'session') else identity(value)}"
 
 
-def metadata_labels(data: Mapping[str, Any] | None, *, stored: bool, path: str = "") -> Iterator[str]:
-    """A stored list also matches each of its items, and an object any part of itself."""
-    for key, value in (data or {}).items():
-        here = path + to_json(key)
-        if isinstance(value, dict) and value:
-            yield from metadata_labels(value, stored=stored, path=here)
-            continue
-        for item in [value, *(value if stored and isinstance(value, list) else ())]:
-            yield f" {here}={to_json(int(item) if isinstance(item, float) and item.is_integer() else item)}"
+def metadata_labels(data: Any, path: str = "") -> Iterator[str]:
+    """One for each plain value, so a filter matches what contains it: some items of a list, a part of an object."""
+    if isinstance(data, dict) and (data or not path):
+        for key, value in data.items():
+            yield from metadata_labels(value, path + to_json(key))
+    elif isinstance(data, list) and data:
+        for item in data:
+            yield from metadata_labels(item, path)
+    elif path:
+        yield f" {path}={to_json(int(data) if isinstance(data, float) and data.is_integer() else data)}"

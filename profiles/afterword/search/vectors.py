@@ -18,22 +18,26 @@ def tag(embedder: str, dimensions: int) -> int:
     return crc32(f"{embedder}:{dimensions}".encode()) // 4 + 1
 
 
+def packed(vector: Vectors) -> bytes:
+    return bytes(np.round(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes())
+
+
 def stored(ids: Sequence[int], made: Vectors, embedder: str) -> list[Embedded]:
-    packed = np.round(made * (127 / np.abs(made).max(axis=1, keepdims=True))).astype(np.int8)
     mark = tag(embedder, made.shape[1])
-    return [Embedded(number, mark, packed[row].tobytes(), signature(made[row])) for row, number in enumerate(ids)]
+    return [Embedded(number, mark, each, signature(each)) for number, each in zip(ids, map(packed, made), strict=True)]
 
 
-def cosines(packed: Sequence[bytes], queries: Vectors) -> NDArray[np.float64]:
+def cosines(some: Sequence[bytes], queries: Vectors) -> NDArray[np.float64]:
     """Of each stored vector with the query that is nearest to it."""
-    matrix = np.frombuffer(b"".join(packed), np.int8).reshape(len(packed), queries.shape[1]).astype(np.float32)
+    matrix = np.frombuffer(b"".join(some), np.int8).reshape(len(some), queries.shape[1]).astype(np.float32)
     # einsum stays on this thread, where a matrix product would wake a pool of them.
     products, lengths = np.einsum("ij,kj->ik", matrix, queries), np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     return np.asarray(products.max(axis=1) / lengths, np.float64)
 
 
-def signature(vector: Vectors) -> str:
+def signature(packed: bytes) -> str:
     """The side of fixed random planes on which it lies. Two signatures differ in proportion to their angle."""
+    vector = np.frombuffer(packed, np.int8).astype(np.float32)
     return bytes(((np.einsum("ij,j->i", _planes(len(vector)), vector) > 0) + ord("0")).astype(np.uint8)).decode()
 
 

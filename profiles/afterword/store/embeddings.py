@@ -1,19 +1,22 @@
-"""Which entries lack a vector, and storing those that were made. An entry's text never changes under its id."""
+"""Which entries lack a vector, and storing those that were made. An entry's text never changes under its id.
+
+No user's lock is held here, so no row is waited for: that could deadlock with a transaction that holds one.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
 from afterword.store import fleet
 from afterword.store import tables as t
 from afterword.store.backlog import Scope
-from afterword.store.entries import spoken
+from afterword.store.entries import sign, spoken
 from afterword.store.owners import upsert
 from afterword.store.tables import FAILED, UNEMBEDDED, Now
 
 _HELD_SECONDS, _RETRY_SECONDS = 60, 600
-_entry, _free = t.entries.c, t.entries.alias("free")
+_entry = t.entries.c
 _tag = bindparam("tag", type_=_entry.embedder.type)
 # Each walks the index: new entries first and from the latest, then failed ones, then those of another embedder.
 _LACKING = [
@@ -21,10 +24,8 @@ _LACKING = [
     for which in (_entry.embedder == UNEMBEDDED, _entry.embedder < _tag, _entry.embedder > _tag)
 ]
 _TEXTS = select(_entry.id, _entry.text, t.messages.c.body).outerjoin(t.messages, t.messages.c.id == _entry.message)
-# No user's lock is held here, so it waits for no row: that could deadlock with a transaction that holds one.
-_UNLOCKED = select(_free.c.id).where(_free.c.id == bindparam("entry")).with_for_update(skip_locked=True)
-_SET = update(t.entries).where(_entry.id == _UNLOCKED.scalar_subquery())
-_HOLD = _SET.values(held_until=Now() + bindparam("seconds", type_=_entry.held_until.type))
+_HOLD = update(t.entries).where(_entry.id == bindparam("entry"))
+_HOLD = _HOLD.values(held_until=Now() + bindparam("seconds", type_=_entry.held_until.type))
 _NAME = select(t.state.c.value).where(t.state.c.name == "embedder")
 
 
@@ -60,13 +61,9 @@ def lacking(connection: Connection, tag: int, size: int, *, lock: bool = False) 
 
 
 def claim(connection: Connection, tag: int, size: int) -> dict[int, str]:
-    hold(connection, ids := lacking(connection, tag, size, lock=True), _HELD_SECONDS)
+    if ids := lacking(connection, tag, size, lock=True):
+        connection.execute(_HOLD, [{"entry": number, "seconds": _HELD_SECONDS} for number in ids])
     return texts(connection, ids)
-
-
-def hold(connection: Connection, ids: Sequence[int], seconds: float) -> None:
-    if ids:
-        connection.execute(_HOLD, [{"entry": number, "seconds": seconds} for number in ids])
 
 
 def texts(connection: Connection, ids: Sequence[int]) -> dict[int, str]:
@@ -75,12 +72,17 @@ def texts(connection: Connection, ids: Sequence[int]) -> dict[int, str]:
 
 
 def store(connection: Connection, made: Sequence[Embedded]) -> None:
-    rows: list[dict[str, Any]] = [each._asdict() for each in made]
-    for row in rows:
-        row["seconds"] = _RETRY_SECONDS if row["embedder"] == FAILED else -1
-        row["signature"] = row["signature"] if connection.dialect.name == "postgresql" else None
+    ids = select(_entry.id).where(_entry.id.in_([each.entry for each in made]))
+    free = set(connection.scalars(ids.with_for_update(skip_locked=True)))
+    made = [each for each in made if each.entry in free]
+    rows = [
+        {"entry": n, "embedder": tag, "vector": vector, "seconds": _RETRY_SECONDS if tag == FAILED else -1}
+        for n, tag, vector, _ in made
+    ]
     if rows:
         connection.execute(_HOLD, rows)
+    if connection.dialect.name == "postgresql":
+        sign(connection, {each.entry: each.signature for each in made if each.signature})
 
 
 def awaited(connection: Connection, scope: Scope) -> bool:

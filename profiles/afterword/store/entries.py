@@ -7,6 +7,7 @@ are, no query can be read as syntax, and what an index keeps of deleted rows hol
 from collections.abc import Iterable, Sequence
 from functools import cache
 from hashlib import blake2b
+from struct import Struct
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, cast, delete, exists, insert, literal, select
@@ -21,12 +22,22 @@ from afterword.store.tables import LIVE, UNEMBEDDED, AnyRow, chunks
 
 CATCH_UP = 1000  # messages in one transaction
 _MAX_TERMS = 20_000  # a tsvector holds a megabyte
-_USUAL: dict[str, Any] = dict.fromkeys(("ends_at", "vector", "signature", "session_id"))
-_USUAL |= {"current": True, "learned": False, "asks": False, "session": 0, "seq": 0, "message": 0, "held_until": 0}
+_USUAL: dict[str, Any] = dict.fromkeys(("ends_at", "vector", "session_id"))
+_USUAL |= {"current": True, "learned": False, "message": 0, "held_until": 0}
+TRAITS = {
+    "session": "q",
+    "seq": "i",
+    "size": "i",
+    "about": "d",
+    "at": "d",
+    "asks": "?",
+    "learned": "?",
+}  # struct's codes
+_pack = Struct("<" + "".join(TRAITS.values())).pack
 _NEW_TERMS = insert(t.terms)
 _THESE = and_(*(t.entries.c[name] == bindparam(name) for name in ("owner", "spec", "generation")))
 _THESE &= t.entries.c.key.in_(bindparam("keys", expanding=True))
-_TAKE_OUT = delete(t.entries).where(_THESE).returning(*t.entries.c["key", "text", "embedder", "vector", "signature"])
+_TAKE_OUT = delete(t.entries).where(_THESE).returning(*t.entries.c["key", "text", "embedder", "vector"])
 _SPOKEN = and_(t.messages.c.role.in_([literal("user"), literal("assistant")]), t.messages.c.tokens > 0)
 _MESSAGES = (
     select(*t.messages.c["id", "session", "seq", "role", "body", "at", "agent_id", "metadata", "specs"])
@@ -34,8 +45,16 @@ _MESSAGES = (
     .join_from(t.messages, t.sessions, t.sessions.c.id == t.messages.c.session)
     .where(t.messages.c.body.is_not(None), _SPOKEN)
 )
+_BEGUN = select(t.messages.c.at).where(t.messages.c.session == t.sessions.c.id, t.messages.c.seq == 1).scalar_subquery()
+_LATEST = (
+    select(t.messages.c.agent_id, t.messages.c.metadata)
+    .where(t.messages.c.session == bindparam("session"))
+    .where(t.messages.c.agent_id.is_not(None) | t.messages.c.metadata.is_not(None))
+    .order_by(t.messages.c.seq.desc())
+    .limit(100)
+)
 _SUMMARY = (
-    select(t.summaries.c.summary, t.summaries.c.at, t.sessions.c.session_id)
+    select(t.summaries.c.summary, t.summaries.c.at, t.sessions.c.session_id, _BEGUN.label("first_at"))
     .join(t.sessions, t.sessions.c.id == t.summaries.c.session)
     .where(t.summaries.c.session == bindparam("session"), t.summaries.c.spec == bindparam("spec"))
     .where(t.summaries.c.generation == LIVE, t.summaries.c.summary != "")
@@ -66,7 +85,28 @@ def replace(
     given = {"owner": owner.id, "spec": spec, "generation": generation, "keys": keys}
     old = {(row.key, row.text): row for row in connection.execute(_TAKE_OUT, given) if row.vector}
     kept = {row.key: row._asdict() for entry in made if (row := old.get((entry.key, entry.text)))}
-    _add(connection, owner, spec, generation, made, kept)
+    ids = _add(connection, owner, spec, generation, made, kept)
+    if kept and connection.dialect.name == "postgresql":
+        from afterword.search.vectors import signature
+
+        sign(connection, {ids[key]: signature(row["vector"]) for key, row in kept.items()})
+
+
+def sign(connection: Connection, signatures: dict[int, str]) -> None:
+    """For entries that have just got their vectors in this transaction."""
+    if signatures:
+        connection.execute(_sign(), [{"id": number, "bits": bits} for number, bits in signatures.items()])
+
+
+@cache
+def _sign() -> Any:
+    of = select(
+        *t.entries.c["id", "owner", "embedder"], t.users.c.namespace.is_not(None), t.Bits(bindparam("bits", type_=Text))
+    )
+    of = of.join_from(t.entries, t.users, t.users.c.id == t.entries.c.owner).where(t.entries.c.id == bindparam("id"))
+    new = upsert("postgresql", t.signatures).from_select(list(t.signatures.c), of)
+    fresh = {name: new.excluded[name] for name in ("embedder", "signature")}
+    return new.on_conflict_do_update(index_elements=["entry"], set_=fresh)
 
 
 def add_messages(connection: Connection, owner: AnyRow, spec: str, rows: Iterable[Any], session: Any = None) -> None:
@@ -75,7 +115,7 @@ def add_messages(connection: Connection, owner: AnyRow, spec: str, rows: Iterabl
     for row in rows:
         if row.role in ("user", "assistant") and (text := row.body["content"]):
             where = session or row
-            labels = [label("session", where.session_id), *metadata_labels(row.metadata, stored=True)]
+            labels = [label("session", where.session_id), *metadata_labels(row.metadata)]
             labels += [label("agent", row.agent_id)] if row.agent_id else []
             columns = {"session": where.session, "seq": row.seq, "message": row.id, "text": None}
             columns["asks"] = bool(questions(text[-8:]))
@@ -114,14 +154,16 @@ def renew_messages(
 def drop_messages(connection: Connection, owner: int, ids: Sequence[int]) -> None:
     for some in chunks(ids):
         keys = t.entries.c.key.in_([f"m{number}" for number in some])
-        connection.execute(delete(t.entries).where(t.entries.c.owner == owner, keys))
+        connection.execute(delete(t.entries).where(t.entries.c.owner == owner, keys, t.entries.c.kind == "message"))
 
 
 def renew_summary(connection: Connection, owner: AnyRow, spec: str, session: int) -> None:
     key, made = f"summary_{session}", []
     if row := connection.execute(_SUMMARY, {"session": session, "spec": spec}).first():
         labels, data = [label("session", row.session_id)], {"session_id": row.session_id}
-        made = [Entry(key, "summary", row.summary, row.at, data, labels, {"learned": True})]
+        for agent, metadata in connection.execute(_LATEST, {"session": session}):
+            labels += [*[label("agent", agent or "")] * bool(agent), *metadata_labels(metadata)]
+        made = [Entry(key, "summary", row.summary, row.at, data, labels, {"learned": True, "first_at": row.first_at})]
     replace(connection, owner, spec, LIVE, [key], made)
 
 
@@ -132,15 +174,20 @@ def _new(dialect: str) -> Any:
 
 def _add(
     connection: Connection, owner: AnyRow, spec: str, generation: int, made: Sequence[Entry], kept: dict[str, Any]
-) -> None:
-    common = _USUAL | {"owner": owner.id, "spec": spec, "generation": generation, "shared": owner.namespace is not None}
+) -> dict[str, int]:
+    common = _USUAL | {"owner": owner.id, "spec": spec, "generation": generation}
     rows, terms = [], {}
     for entry in made:
         found = keywords(" ".join([entry.text, *(entry.data or {}).get("topics", ())]))
         terms[entry.key] = " ".join(hashed(owner, list(dict.fromkeys([*entry.labels, *found]))[:_MAX_TERMS]))
-        row: dict[str, Any] = dict.fromkeys(("at", "first_at", "about", "rank"), entry.at) | {"size": len(found)}
+        row: dict[str, Any] = dict.fromkeys(("at", "first_at", "rank"), entry.at)
         row |= {"key": entry.key, "kind": entry.kind, "text": entry.text, "data": entry.data} | entry.columns
+        traits = {"about": entry.at, "size": len(found)} | row
+        row = {name: value for name, value in row.items() if name in t.entries.c}
+        row["traits"] = _pack(*(traits.get(name, 0) for name in TRAITS))
         is_sought = generation == LIVE and entry.kind != "relation" and row.get("current", True)
         rows.append(common | row | {"embedder": UNEMBEDDED if is_sought else None} | kept.get(entry.key, {}))
-    if rows and (added := connection.execute(_new(connection.dialect.name), rows).all()):
-        connection.execute(_NEW_TERMS, [{"rowid": number, "terms": terms[key]} for number, key in added])
+    added = {key: number for number, key in connection.execute(_new(connection.dialect.name), rows)} if rows else {}
+    if added:
+        connection.execute(_NEW_TERMS, [{"rowid": number, "terms": terms[key]} for key, number in added.items()])
+    return added

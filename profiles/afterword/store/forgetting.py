@@ -9,6 +9,8 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from afterword.errors import InvalidInput, NotFound
+from afterword.knowledge.statements import Words
+from afterword.knowledge.vocabulary import content
 from afterword.profile.fold import State, identity
 from afterword.profile.mentions import Mentions
 from afterword.spec import Published
@@ -54,6 +56,7 @@ class Forgetting:
         listed = self.run(select(t.sessions.c.session_id, t.sessions.c.id).where(self._own(t.sessions)))
         self.sessions: dict[str, int] = {row.session_id: row.id for row in listed}
         self.changes = self.run(select(t.changes).where(self._own(t.changes))).all()
+        self.lost_facts: list[AnyRow] = []
         self.touched_items: set[tuple[str, str]] = set()  # spec and key
         self.counts = Counter(messages=0, changes=0, summaries=0)
 
@@ -61,7 +64,9 @@ class Forgetting:
         if session_id is not None and session_id not in self.sessions:
             raise NotFound(f"the user has no session {session_id!r}")
         wanted = [t.messages.c.message_id == message_id] if message_id else []
-        rows = list(self._messages([session_id] if session_id else self.sessions, "id", "session", "seq", where=wanted))
+        rows = list(
+            self._messages([session_id] if session_id else self.sessions, "id", "session", "seq", "body", where=wanted)
+        )
         sessions = {row.session for row in rows}
         if message_id and len(sessions) != 1:
             problem = "in several sessions; name the session too" if sessions else "not stored for this user"
@@ -82,6 +87,8 @@ class Forgetting:
         doomed += [
             row for row in self.changes if not message_id and row.item and not row.spec and row.session_id == session_id
         ]
+        said = [row.body["content"] or "" for row in rows if row.body and row.body["role"] == "user"]
+        doomed += self._unborrow([*said, *(row.quote or "" for row in doomed)], {row.id for row in doomed})
         self._delete(doomed)
         held = {identity(value.value) for state in self._refold() for value in state.values}
         gone = {row.id for row in doomed}
@@ -89,6 +96,19 @@ class Forgetting:
         given = (stated(row) for row in doomed if not row.dropped and row.op in ("set", "add"))
         lost = [value for value in given if identity(value) not in held]
         return self._finish({session: min(row.seq for row in rows) for session in sessions}, Mentions(lost))
+
+    def _unborrow(self, texts: Sequence[str], gone: set[int]) -> list[AnyRow]:
+        """A fact that took words from `texts` falls back to its own sentence. Returns the other changes that did."""
+        lost, orphans = Words("\n".join(texts)), []
+        for row in self.changes:
+            if row.item and row.value and row.id not in gone and lost.among(row.value.get("borrowed", ())):
+                if row.path != ["fact"] or not row.quote:
+                    orphans.append(row)
+                    continue
+                row.value.update(text=row.quote, borrowed=[], entities=[], topics=[])
+                self.run(update(t.changes).where(t.changes.c.id == row.id).values(value=row.value))
+                self.touched_items.add((row.spec, row.item))
+        return orphans
 
     def _delete(self, doomed: Sequence[AnyRow]) -> None:
         gone = {row.id for row in doomed if row.op != "define"}
@@ -100,6 +120,9 @@ class Forgetting:
         # A dynamic field's name can itself be private, so a field that never held anything else goes whole.
         unused = {(row.spec, *row.path) for row in self.changes if row.op == "define"} - used
         gone |= {row.id for row in self.changes if (row.spec, *row.path) in unused and not row.item}
+        facts = [row for row in self.changes if row.path == ["fact"] and row.item and "text" in (row.value or ())]
+        held = {row.item for row in facts if row.id not in gone}
+        self.lost_facts = [row for row in facts if row.item not in held and row.message]
         self.touched_items |= {(row.spec, row.item) for row in doomed if row.item}
         for row in (row for row in doomed if row.id not in gone):
             unsourced = {"quote": None, "metadata": None, "message_id": None, "value": row.value | {"description": ""}}
@@ -126,7 +149,7 @@ class Forgetting:
             if row.asked and (row.session in touched or mentions.occur_in(row.asked)):
                 self.run(this.values(asked=None))
             has_read = touched.get(row.session, row.through_seq + 2) <= row.through_seq + 1
-            if row.summary and (has_read or mentions.occur_in(row.summary)):
+            if row.summary and (has_read or mentions.occur_in(row.summary) or self._repeats_a_lost_fact(row)):
                 self.run(this.values(summary=None, through_seq=0, updated_at=now))
                 entries.renew_summary(self.connection, self.user, row.spec, row.session)
                 self._summarise_again(key := schedule.key_of(row))
@@ -142,6 +165,12 @@ class Forgetting:
         for profile in self.rebuilding:
             rebuilding.start(self.connection, profile, self.tenant)
         return Removed(dict(self.counts))
+
+    def _repeats_a_lost_fact(self, summary: AnyRow) -> bool:
+        """In its own words, as it can if the fact was in its prompt."""
+        shown = (content(row.value["text"]) for row in self.lost_facts if row.recorded_at <= summary.updated_at)
+        text = Words(summary.summary)
+        return any(3 * len(text.among(wanted)) >= 2 * len(wanted) > 0 for wanted in shown)
 
     def _summarise_again(self, key: dict[str, Any]) -> None:
         of_session = (t.work.c.session == key["session"], t.work.c.spec == key["spec"], t.work.c.generation == LIVE)

@@ -10,6 +10,7 @@ from afterword import tokens
 from afterword.errors import InvalidInput
 from afterword.messages import Message
 from afterword.profile import edits
+from afterword.profile.evidence import parts
 from afterword.profile.fold import Change, Path, identity
 from afterword.profile.mentions import Mentions
 from afterword.profile.slots import coerce
@@ -66,6 +67,9 @@ class ValueForgetting(Forgetting):
             )
             if mentions.cover(stated(row) if row.message or row.dropped else named or None, sources.get(row.message)):
                 gone.add(row.id)
+            elif row.item and row.basis == "inferred" and mentions.cover(row.quote, sources.get(row.message)):
+                gone.add(row.id)  # a translation, which only its quote vouched for
+        gone |= {row.id for row in self._unborrow([part for change in taught for part in parts(change.value)], gone)}
         self._delete([row for row in self.changes if row.id in gone])
         for row in (row for row in self.changes if row.id not in gone):
             self._mask_change(row, mentions, sources)
@@ -132,7 +136,7 @@ class ValueForgetting(Forgetting):
         if row.op == "define" and mentions.occur_in(row.value["description"]):
             after["value"] = row.value | {"description": ""}
         if row.item and row.value:
-            worded = row.value.keys() - {"date", "until"}
+            worded = row.value.keys() - {"date", "day", "until"}
             before["value"] = row.value
             after["value"] = row.value | {key: each_text(row.value[key], hide) for key in worded}
         if after != before:

@@ -10,8 +10,10 @@ from sqlalchemy import Connection, bindparam, delete, select
 
 from afterword.knowledge.fold import fold
 from afterword.knowledge.item import USER
-from afterword.knowledge.statements import gist
+from afterword.knowledge.review import is_told_by
+from afterword.knowledge.vocabulary import gist
 from afterword.profile.fold import Change, identity
+from afterword.profile.words import words
 from afterword.search.terms import label
 from afterword.store import entries, matching
 from afterword.store import tables as t
@@ -38,28 +40,29 @@ class Items:
 
     def keyed(self, changes: Sequence[Change]) -> list[Change]:
         """Each with its item's key. An entity under another of its names is the same entity."""
-        return [self._keyed(change) if change.item == "" else change for change in changes]
+        keyed = (self._keyed(change) if change.item == "" else change for change in changes)
+        return [change for change in keyed if change]
 
     def ended_with(self, changes: Sequence[Change]) -> list[Change]:
-        """A relation ends with the fact that the same sentence taught."""
+        """A relation ends with the fact that said the same."""
         restated = {change.item for change in changes if change.op == "add"}
         if not (removals := {c.item: c for c in changes if c.op == "remove" and c.item and c.item not in restated}):
             return []
-        adds = [row for row in self.rows(list(removals)) if row.op == "add" and row.message]
-        said = {(row.message, row.quote): removals[row.item] for row in adds}
-        alike = select(*t.changes.c["item", "message", "quote"]).where(*self._own(t.changes))
-        alike = alike.where(t.changes.c.item.startswith("relation_"), t.changes.c.op == "add")
-        rows = self.connection.execute(alike.where(t.changes.c.message.in_([row.message for row in adds])))
-        ended = {row.item: said[row.message, row.quote] for row in rows if (row.message, row.quote) in said}
+        facts = [row for row in self.rows(list(removals)) if row.op == "add" and row.message]
+        links = select(*t.changes.c["item", "message", "value"]).where(*self._own(t.changes), t.changes.c.op == "add")
+        links = links.where(
+            t.changes.c.item.startswith("relation_"), t.changes.c.message.in_([row.message for row in facts])
+        )
+        ended = {
+            link.item: fact.item for link in self.connection.execute(links) for fact in facts if is_told_by(link, fact)
+        }
         return [
-            replace(change, path=("relation",), item=key, value=None)
-            for key, change in ended.items()
-            if key not in restated
+            replace(removals[fact], path=("relation",), item=key) for key, fact in ended.items() if key not in restated
         ]
 
     def entity(self, name: str) -> AnyRow | None:
         """By its name, or by an alias that no other entity has."""
-        query = select(t.entries).where(t.entries.c.owner == self.owner.id, t.entries.c.spec == self.spec)
+        query = select(t.entries).where(t.entries.c.owner + 0 == self.owner.id, t.entries.c.spec == self.spec)
         query = query.where(t.entries.c.generation.in_({LIVE, self.generation}))
         rows = self.connection.execute(query.where(matching.labelled(self.owner, [label("name", name)]))).all()
         named = [row for row in rows if identity(row.data["name"]) == identity(name)] or rows
@@ -88,7 +91,7 @@ class Items:
         indexed = select(t.entries.c.key).where(*self._own(t.entries), t.entries.c.kind.not_in(["message", "summary"]))
         self.renew(self.connection.scalars(stated.union(indexed)))
 
-    def _keyed(self, change: Change) -> Change:
+    def _keyed(self, change: Change) -> Change | None:
         kind, value = change.path[0], change.value
         if kind == "fact":
             return replace(
@@ -99,11 +102,15 @@ class Items:
             for alias in value.get("aliases", ()):
                 if identity(alias) not in self._named and not self.entity(alias):
                     self._named[identity(alias)] = key, name
-            return replace(change, item=key, value=value | {"name": name})
+            return replace(change, item=key)
         ends = [name if name == USER else self._resolved(name)[1] for name in value["entities"]]
+        if ends[0] == ends[1]:  # two names of one entity
+            return None
         text = f"{ends[0]} {value['relation']} {ends[1]}"
         key = self._key(kind, [identity(part) for part in (ends[0], value["relation"], ends[1])])
-        return replace(change, item=key, value=value | {"entities": ends, "text": text})
+        unsaid = set(words(" ".join(ends))) - set(words(" ".join(value["entities"])))
+        value = value | {"entities": ends, "text": text, "borrowed": sorted(unsaid.union(value.get("borrowed", ())))}
+        return replace(change, item=key, value=value if change.op == "add" else None)
 
     def _resolved(self, name: str) -> tuple[str, str]:
         if (spelling := identity(name)) not in self._named:

@@ -29,6 +29,26 @@ def _matches(element: _Matches, compiler: Any, **options: Any) -> str:
     return f"(afterword_terms MATCH replace(replace({query}, '&', ' AND '), '|', ' OR '))"
 
 
+class _Among(FunctionElement[bool]):
+    """Its second argument has numbers with commas between them: one parameter, however many they are."""
+
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True
+
+
+@compiles(_Among)
+def _among(element: _Among, compiler: Any, **options: Any) -> str:
+    column, listed = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "postgresql":
+        return f"({column} = ANY (CAST(string_to_array({listed}, ',') AS bigint[])))"
+    return f"({column} IN (SELECT value FROM json_each('[' || {listed} || ']')))"
+
+
+def among(column: Any, ids: Iterable[int]) -> ColumnElement[bool]:
+    return _Among(column, ",".join(map(str, ids)))
+
+
 def holding(some: Iterable[str], joined_by: str = "&") -> ColumnElement[bool]:
     return entries.c.id.in_(select(terms.c.rowid).where(_Matches(joined_by.join(some))))
 
@@ -44,7 +64,7 @@ def postings(connection: Connection, some: Sequence[str], most: int) -> list[str
 
 
 def holders_among(connection: Connection, term: str, ids: Sequence[int]) -> Sequence[int]:
-    return connection.scalars(select(terms.c.rowid).where(terms.c.rowid.in_(ids), _Matches(term))).all()
+    return connection.scalars(select(terms.c.rowid).where(among(terms.c.rowid, ids), _Matches(term))).all()
 
 
 @cache

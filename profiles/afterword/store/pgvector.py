@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection, exc, func, select
 
-_INDEX = "afterword_entries_nearest"
+_INDEX = "afterword_signatures_nearest"
 
 
 def set_up(connection: Connection, schema: str | None) -> bool:
@@ -12,7 +12,7 @@ def set_up(connection: Connection, schema: str | None) -> bool:
     available = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
     if is_indexed(connection) or not connection.exec_driver_sql(available).first():
         return False
-    table = f'"{schema}".afterword_entries' if schema else "afterword_entries"
+    table = f'"{schema}".afterword_signatures' if schema else "afterword_signatures"
     with suppress(exc.ProgrammingError, exc.IntegrityError, exc.NotSupportedError):
         connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
         connection.exec_driver_sql(

@@ -6,29 +6,28 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, or_, select, tuple_
 
 from afterword.errors import InvalidInput
 from afterword.knowledge.item import USER, Item, Page, Relation
 from afterword.messages import local_time
 from afterword.profile.fold import identity
-from afterword.search.terms import label
+from afterword.search.terms import keywords, label
 from afterword.spec import DAY, Published
 from afterword.store import matching
 from afterword.store import tables as t
+from afterword.store.entries import hashed
 from afterword.store.tables import LIVE, AnyRow
 
-SCAN = 5000  # an owner with more entries is searched through the indexes alone
 MAX_RELATIONS = 50  # of one entity, beside a hit
 COLUMNS = t.entries.c["id", "owner", "key", "kind", "text", "data", "at", "ends_at", "learned", "current", "rank"]
 _WHOLE = (
     select(*COLUMNS, t.sessions.c.session_id)
     .add_columns(*t.messages.c["body", "message_id", "agent_id", "metadata", "utc_offset"])
     .outerjoin_from(t.entries, t.messages, t.messages.c.id == t.entries.c.message)
-    .outerjoin(t.sessions, t.sessions.c.id == t.entries.c.session)
+    .outerjoin(t.sessions, t.sessions.c.id == t.messages.c.session)
 )
-_BEYOND = select(t.entries.c.kind).where(t.entries.c.owner == t.users.c.id).offset(bindparam("scan")).limit(1)
-_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now"), exists(_BEYOND).label("is_large"))
+_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now"))
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,14 @@ class View:
         own = t.users.c.tenant == self.tenant
         named = [own & t.users.c.namespace.in_(self.namespaces)] if self.namespaces else []
         named += [] if self.user_id is None else [own & (t.users.c.user_id == self.user_id)]
-        rows = connection.execute(_OWNERS.where(or_(*named)), {"scan": SCAN})
+        rows = connection.execute(_OWNERS.where(or_(*named)))
         return sorted(rows, key=lambda row: (row.namespace is not None, not row.namespace))
 
-    def sees(self, owner: AnyRow) -> list[ColumnElement[bool]]:
+    def sees(self, owner: AnyRow, *, by_id: bool = False) -> list[ColumnElement[bool]]:
+        """With `by_id` the statement names its rows, and the planner is kept from the index of all the owner's."""
+        by_id = by_id or bool(self.labels)
         entry = t.entries.c
-        which = [entry.owner == owner.id, entry.generation == self.generation]
+        which = [entry.owner + 0 == owner.id if by_id else entry.owner == owner.id, entry.generation == self.generation]
         which += [entry.spec == self.spec.name if self.learned_only else entry.spec.in_([self.spec.name, ""])]
         which += [entry.kind.in_(self.kinds)] if self.kinds else []
         which += [matching.labelled(owner, self.labels)] if self.labels else []
@@ -99,6 +100,11 @@ def items(
     return found
 
 
+def has_id(key: str) -> ColumnElement[bool]:
+    """A message's key is not its id, and may be the id that an application chose for something else."""
+    return (t.entries.c.key == key) & (t.entries.c.kind != "message")
+
+
 def whole(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return _WHOLE.where(*which)
 
@@ -116,8 +122,7 @@ def relations(connection: Connection, view: View, owner: AnyRow, names: Sequence
 
 def get(connection: Connection, view: View, key: str) -> Item | None:
     for owner in view.owners(connection):
-        which = (t.entries.c.key == key, t.entries.c.kind != "message")
-        for found in items(connection, view, [owner], whole(*view.sees(owner), *which)).values():
+        for found in items(connection, view, [owner], whole(*view.sees(owner), has_id(key))).values():
             return found
     return None
 
@@ -160,9 +165,10 @@ def page(connection: Connection, view: View, cursor: str | None, size: int, abou
         raise InvalidInput("cursor is not the `next` of an earlier page") from None
     owners, places = view.owners(connection), list[tuple[float, int]]()
     known = entity(connection, View(view.tenant, view.user_id, view.namespaces, view.spec), about) if about else None
-    names = [label("about", name) for name in (about, *((known.name, *known.aliases) if known else ())) if name]
+    names = [name for name in (about, *((known.name, *known.aliases) if known else ())) if name]
     for owner in owners:
-        named = [matching.labelled(owner, names, "|")] if names else []
+        ways = [terms for name in names for terms in ([label("about", name)], keywords(name)) if terms]
+        named = [matching.holding((f"({'&'.join(hashed(owner, terms))})" for terms in ways), "|")] if ways else []
         for kind in view.kinds:  # one at a time, so that the index gives the order
             query = select(*order).where(*replace(view, kinds=[kind]).sees(owner), *after, *named)
             places += map(

@@ -15,7 +15,7 @@ from afterword.store.tables import AnyRow
 
 if TYPE_CHECKING:
     from afterword.store.batches import Backlog
-    from afterword.store.finding import Query
+    from afterword.store.candidates import Query
 
 MOST = 40
 

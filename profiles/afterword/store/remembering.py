@@ -19,6 +19,8 @@ from afterword.store.owners import Space
 from afterword.store.reading import View
 from afterword.store.tables import LIVE, AnyRow
 
+_STORED = ("topics", "entities", "metadata", "session_id")
+
 
 @dataclass(frozen=True)
 class Author:
@@ -48,7 +50,10 @@ class Remembering:
         if key and (old := self._entry(key)):
             if old.kind != kind or old.spec:
                 raise InvalidInput(f"the id {key!r} belongs to something else; leave it out, or choose another")
-            if (old.text, old.data.get("metadata")) == (value["text"], metadata or None) and "ttl" not in value:
+            given = value | {"metadata": metadata, "session_id": session_id}
+            end = at + value["ttl"] if value.get("ttl") else 0
+            is_same = all((given.get(name) or None) == old.data.get(name) for name in _STORED)
+            if is_same and old.text == value["text"] and abs((old.ends_at or 0) - end) < 60:  # a retry
                 return self._item(key)
             at = max(at, old.at + 1e-6)
         change = Change(
@@ -61,11 +66,8 @@ class Remembering:
         old = self.existing(key)
         if old.kind not in TEXTS:
             raise InvalidInput(f"{key} is of the kind {old.kind}; edit changes facts, notes and shared texts")
-        kept = {name: old.data.get(name) for name in ("topics", "entities", "date")} | {"text": old.text}
-        kept["until"] = old.ends_at and local_time(old.ends_at).isoformat()
         at = max(self.owner.now, old.at + 1e-6)
-        change = Change("add", (old.kind,), kept | self._linked(value, at), at, session_id=old.session_id, item=key)
-        metadata = old.data.get("metadata") if metadata is None else metadata
+        change = Change("add", (old.kind,), self._linked(value, at) | {"edit": True}, at, item=key)
         return self._item(self._record(Items(self.connection, self.owner, old.spec), [change], metadata)[0])
 
     def entity(self, value: dict[str, Any], metadata: Any) -> Item:
@@ -73,8 +75,11 @@ class Remembering:
 
     def relation(self, source: str, relation: str, target: str) -> Item:
         self._ensure([source, target])
-        change = self._change("relation", {"relation": relation, "entities": [source, target]})
-        return self._item(self._record(self.entities, [change], None)[0])
+        made = self.entities.keyed([self._change("relation", {"relation": relation, "entities": [source, target]})])
+        if not made:
+            raise InvalidInput(f"{source!r} and {target!r} are the same entity")
+        is_there = (old := self._entry(key := str(made[0].item))) and old.current and not old.learned
+        return self._item(key if is_there else self._record(self.entities, made, None)[0])
 
     def merge(self, name: str, other: str) -> Item:
         """All that was said of `other` becomes a part of the history of `name`."""
@@ -82,29 +87,25 @@ class Remembering:
         if kept.key == gone.key:
             return self._item(kept.key)
         links = self.entities.rows([row.key for row in self.entities.about(gone, "relation")])
-        names = [gone.data["name"], *gone.data.get("aliases", ())]
         for row in self.entities.rows([gone.key]):
-            self._move(row, kept.key, row.value | {"name": kept.data["name"]})
-        own = {key: kept.data[key] for key in ("name", "type", "description", "attributes") if key in kept.data}
+            self._move(row, kept.key, row.value | {"merged": True, "chosen": False})
         self.entities.renew([gone.key])
-        self._record(
-            self.entities,
-            [replace(self._change("entity", own | {"aliases": names}), item=kept.key)],
-            kept.data.get("metadata"),
-        )
+        names = {"name": kept.data["name"], "aliases": [gone.data["name"]], "chosen": True}
+        self._record(self.entities, [replace(self._change("entity", names), item=kept.key)], None)
 
         renamed = Items(self.connection, self.owner, self.entities.spec)
-        moved = {row.item: renamed.keyed([self._change("relation", row.value)])[0] for row in links if row.value}
+        moved = {row.item: renamed.keyed([self._change("relation", row.value)]) for row in links if row.value}
         for row in links:
-            if len(set((now := moved[row.item]).value["entities"])) == 1:
+            if now := moved[row.item]:
+                named = {key: now[0].value[key] for key in ("entities", "text")}
+                self._move(row, now[0].item, row.value and row.value | named)
+            else:  # it linked the two
                 self.connection.execute(delete(t.changes).where(t.changes.c.id == row.id))
-            else:
-                self._move(row, now.item, row.value and now.value)
-        renamed.renew([*moved, *(change.item for change in moved.values())])
+        renamed.renew([*moved, *(change.item for now in moved.values() for change in now)])
         return self._item(kept.key)
 
     def existing(self, key: str) -> AnyRow:
-        if not (row := self._entry(key)) or row.kind in ("message", "summary"):
+        if not (row := self._entry(key)) or row.kind == "summary":
             raise NotFound(f"{self.author.space} has no memory with the id {key!r}")
         return row
 
@@ -136,7 +137,7 @@ class Remembering:
     def _record(self, held: Items, changes: list[Change], metadata: Any) -> list[str]:
         made = [replace(change, author=self.author.name, basis="edit") for change in held.keyed(changes)]
         key = {"owner": self.owner.id, "spec": held.spec, "generation": LIVE}
-        told = {0: {"agent_id": self.author.agent_id, "metadata": metadata or None}}
+        told = {0: {"agent_id": self.author.agent_id, "metadata": metadata}}
         profiles.append(self.connection, key, Verdict(made, []), self.owner.now, told)
         held.renew(keys := [str(change.item) for change in made])
         return keys
@@ -151,11 +152,11 @@ class Remembering:
 
     def _entry(self, key: str) -> AnyRow | None:
         return self.connection.execute(
-            select(t.entries).where(*self._view.sees(self.owner), t.entries.c.key == key)
+            select(t.entries).where(*self._view.sees(self.owner), reading.has_id(key))
         ).first()
 
     def _item(self, key: str) -> Item:
-        query = reading.whole(*self._view.sees(self.owner), t.entries.c.key == key)
+        query = reading.whole(*self._view.sees(self.owner), reading.has_id(key))
         return next(iter(reading.items(self.connection, self._view, [self.owner], query).values()))
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Row, Table, Text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
-from sqlalchemy.types import LargeBinary, NullType, UserDefinedType
+from sqlalchemy.types import LargeBinary, NullType
 
 LIVE, REBUILT = 0, 1  # the generation of derived rows that readers see, and the one that a rebuild is making
 
@@ -17,16 +17,7 @@ AnyRow = Row[*tuple[Any, ...]]
 metadata = MetaData()
 Json = JSON(none_as_null=True)
 UNEMBEDDED, FAILED = 0, -1
-SIGNATURE_BITS = 1024
-
-
-class Signature(UserDefinedType[str]):
-    """Only PostgreSQL compares signatures, so on SQLite they stay NULL."""
-
-    cache_ok = True
-
-    def get_col_spec(self, **_: Any) -> str:
-        return f"BIT({SIGNATURE_BITS})"
+SIGNATURE_BITS = 768
 
 
 class Now(FunctionElement[float]):
@@ -58,6 +49,17 @@ def _has_item(element: HasItem, compiler: Any, **options: Any) -> str:
     items, item = (compiler.process(clause, **options) for clause in element.clauses)
     each = "json_array_elements_text" if compiler.dialect.name == "postgresql" else "json_each"
     return f"EXISTS (SELECT 1 FROM {each}({items}) WHERE value = {item})"
+
+
+class Bits(FunctionElement[str]):
+    """A signature, from its text of ones and zeros."""
+
+    inherit_cache = True
+
+
+@compiles(Bits)
+def _bits(element: Bits, compiler: Any, **options: Any) -> str:
+    return f"CAST({compiler.process(element.clauses, **options)} AS bit({SIGNATURE_BITS}))"
 
 
 def chunks(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -251,22 +253,16 @@ entries = _table(
     _needed("spec", Text),  # "" for what every spec sees
     _needed("generation", Integer),
     _needed("kind", Text),
-    _needed("shared", Boolean),
     _needed("current", Boolean),  # not superseded
     _needed("learned", Boolean),  # from a model, and so subject to its spec's time to live
-    _needed("asks", Boolean),
-    _needed("size", Integer),
-    _needed("session", BigInteger),  # these three are 0 unless it is a message
-    _needed("seq", Integer),
-    _needed("message", BigInteger),
+    _needed("message", BigInteger),  # 0 unless it is one
     _needed("at", Double),
     _needed("first_at", Double),
-    _needed("about", Double),
     _needed("rank", Double),  # its use to an agent that has asked for nothing
     Column("ends_at", Double),
     Column("embedder", Integer),  # its vector's tag; UNEMBEDDED or FAILED without one; NULL if it needs none
     _needed("held_until", Double),  # by whoever is embedding it
-    Column("signature", Signature),
+    _needed("traits", LargeBinary),  # all else that ranking reads, packed, since a search reads thousands
     Column("vector", LargeBinary),
     Column("session_id", Text),
     Column("text", Text),  # NULL for a message, which is not stored twice
@@ -279,6 +275,17 @@ entries = _table(
 # An FTS5 table on SQLite, and a tsvector under a GIN index on PostgreSQL. The migration makes it, and a row goes with
 # its entry.
 terms = Table("afterword_terms", MetaData(), Column("rowid", BigInteger), Column("terms", NullType()))
+
+# On PostgreSQL alone, likewise. It is narrow so that all of an owner's can be compared quickly.
+signatures = Table(
+    "afterword_signatures",
+    MetaData(),
+    Column("entry", BigInteger),
+    Column("owner", BigInteger),
+    Column("embedder", Integer),
+    Column("shared", Boolean),
+    Column("signature", NullType()),
+)
 
 state = _table("state", _key("name", Text), _needed("value", Json))
 

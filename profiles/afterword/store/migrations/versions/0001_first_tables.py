@@ -7,11 +7,6 @@ revision = "0001"
 down_revision = None
 
 
-class _Bits(sa.types.UserDefinedType[str]):
-    def get_col_spec(self, **_: object) -> str:
-        return "BIT(1024)"
-
-
 def upgrade() -> None:
     _tables()
     _partial_indexes()
@@ -27,6 +22,12 @@ def _terms() -> None:
         """)
         # With a pending list, every search would read all that was written since the last vacuum.
         op.execute("CREATE INDEX afterword_terms_index ON afterword_terms USING gin (terms) WITH (fastupdate = off)")
+        op.execute("""
+            CREATE TABLE afterword_signatures (
+                entry bigint PRIMARY KEY REFERENCES afterword_entries ON DELETE CASCADE, owner bigint NOT NULL,
+                embedder integer NOT NULL, shared boolean NOT NULL, signature bit(768) NOT NULL)
+        """)
+        op.execute("CREATE INDEX afterword_signatures_owner ON afterword_signatures (owner, embedder)")
         return
     op.execute("CREATE VIRTUAL TABLE afterword_terms USING fts5(terms, tokenize=ascii, detail=none, columnsize=0)")
     op.execute("""
@@ -115,22 +116,16 @@ def _tables() -> None:
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("current", sa.Boolean(), nullable=False),
         sa.Column("learned", sa.Boolean(), nullable=False),
-        sa.Column("asks", sa.Boolean(), nullable=False),
-        sa.Column("size", sa.Integer(), nullable=False),
-        sa.Column("session", sa.BigInteger(), nullable=False),
-        sa.Column("seq", sa.Integer(), nullable=False),
         sa.Column("message", sa.BigInteger(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("first_at", sa.Double(), nullable=False),
-        sa.Column("about", sa.Double(), nullable=False),
         sa.Column("rank", sa.Double(), nullable=False),
         sa.Column("ends_at", sa.Double()),
         sa.Column("embedder", sa.Integer()),
         sa.Column("held_until", sa.Double(), nullable=False),
-        sa.Column("signature", _Bits()),
+        sa.Column("traits", sa.LargeBinary(), nullable=False),
         sa.Column("vector", sa.LargeBinary()),
         sa.Column("session_id", sa.Text()),
         sa.Column("text", sa.Text()),

@@ -1,0 +1,139 @@
+"""Which of an owner's entries a search scores. Filters are part of every statement here, so none follows a cut-off.
+
+That is all of them, unless there are very many. Then the indexes propose some: the nearest in meaning, and those with
+the rarest of the keywords.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+
+from afterword.search import ranking, vectors
+from afterword.search.vectors import Vectors
+from afterword.store import matching, pgvector
+from afterword.store import tables as t
+from afterword.store.entries import hashed
+from afterword.store.matching import among
+from afterword.store.reading import View
+from afterword.store.tables import AnyRow
+
+SCAN = 5000  # entries; an owner with more is large
+_PROPOSED = 200  # by each index
+_entry, _signed = t.entries.c, t.signatures.c
+_SCORED = select(_entry.id, _entry.traits, func.coalesce(_entry.embedder, -1), _entry.vector)
+_BEYOND = select(_entry.kind).where(_entry.owner == bindparam("owner")).offset(bindparam("scan")).limit(1)
+_large_until: dict[int, float] = {}  # finding that out costs as much as a search
+
+Ids = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Query:
+    """An entry is as near in meaning as it is to the nearest of `vectors`, which were made under `tag`."""
+
+    text: str
+    limit: int
+    vectors: Vectors | None = None
+    tag: int = 0
+
+
+class Gathered(NamedTuple):
+    """Rows of `_SCORED` that were taken blindly and that an index proposed, and the holders of each keyword."""
+
+    typical: list[Any]
+    proposed: list[Any]
+    postings: list[Ids]
+    is_large: bool
+
+
+class Candidates:
+    def __init__(self, connection: Connection, view: View, query: Query, owner: AnyRow) -> None:
+        self.connection, self.view, self.query, self.owner = connection, view, query, owner
+        self.size = max(_PROPOSED, query.limit * 2)
+
+    def gather(self, keywords: Sequence[str]) -> Gathered:
+        terms = hashed(self.owner, keywords)
+        listed = matching.postings(self.connection, terms, SCAN + 1) if terms else []
+        postings = [np.fromstring(text, np.int64, sep=",") for text in listed]
+        everything = _SCORED.where(*self.view.sees(self.owner))
+        if not self._is_large():
+            return Gathered(self._fetch(everything), [], postings, False)
+        sample = self._fetch(everything.order_by(_entry.kind.desc(), _entry.rank.desc()).limit(self.size))
+        common = [term for term, some in zip(terms, postings, strict=True) if len(some) > SCAN]
+        rows = {row[0]: row for row in sample}
+        if len(sample) == self.size:  # or else the filters have left no more than these
+            rows |= {row[0]: row for row in (*self._nearest(), *self._with_rare(postings), *self._with_common(common))}
+        for place, term in enumerate(terms):
+            if term in common:  # its postings were cut short
+                postings[place] = np.union1d(postings[place], matching.holders_among(self.connection, term, [*rows]))
+        return Gathered(sample, list(rows.values())[len(sample) :], postings, True)
+
+    def _is_large(self) -> bool:
+        if _large_until.get(key := hash(self.owner.secret), 0) < time.monotonic():
+            _large_until.pop(key, None)
+            if self.connection.scalar(_BEYOND, {"owner": self.owner.id, "scan": SCAN}):
+                _large_until[key] = time.monotonic() + 3600
+        return key in _large_until
+
+    def _fetch(self, query: Any) -> list[Any]:
+        """As the driver's own tuples: thousands of SQLAlchemy's would be a fifth of a search."""
+        with self.connection.execute(query) as result:
+            return list(result.cursor.fetchall())
+
+    def _rows(self, which: ColumnElement[bool]) -> list[Any]:
+        return self._fetch(_SCORED.where(*self.view.sees(self.owner, by_id=True), which).limit(self.size * 2))
+
+    def _with_rare(self, postings: list[Ids]) -> list[Any]:
+        if not (rare := [some for some in postings if 0 < len(some) <= SCAN]):
+            return []
+        ids, places = np.unique(np.concatenate(rare), return_inverse=True)
+        worth = np.concatenate([np.full(len(some), ranking.rarity(len(some), SCAN * 4)) for some in rare])
+        ranked = ids[np.lexsort((-ids, -np.bincount(places, worth)))].tolist()
+        kept: list[Any] = []
+        start, step = 0, self.size
+        while start < len(ranked) and len(kept) < self.size // 2:
+            kept += self._rows(among(_entry.id, ranked[start : start + step]))
+            start, step = start + step, step * 4
+        return kept
+
+    def _with_common(self, common: list[str]) -> list[Any]:
+        ways = [common] if len(common) > 1 else []
+        rows: list[Any] = []
+        for terms in (*ways, *([term] for term in common)):
+            if len(rows) < self.query.limit:
+                rows += self._rows(matching.holding([*terms, *hashed(self.owner, self.view.labels)]))
+        return rows
+
+    def _nearest(self) -> list[Any]:
+        if (wanted := self.query.vectors) is None:
+            return []
+        if self.connection.dialect.name != "postgresql" or len(wanted) > 1:
+            return self._rows(among(_entry.id, self._compared(wanted)))
+        given = t.Bits(vectors.signature(vectors.packed(wanted[0])))
+        distance = func.bit_count(_signed.signature.op("#")(given))
+        own = select(_signed.entry).where(_signed.owner == self.owner.id, _signed.embedder == self.query.tag)
+        # From the quickest way to the surest. The first two do not know what this reader may see.
+        ways = [own.order_by(distance)] if not (self.view.labels or self.view.since or self.view.until) else []
+        if ways and self.owner.namespace is not None and pgvector.is_indexed(self.connection):
+            ways.insert(0, select(_signed.entry).where(_signed.shared).order_by(_signed.signature.op("<~>")(given)))
+        seen = select(_entry.id).where(*self.view.sees(self.owner), _entry.embedder == self.query.tag)
+        for way in (*ways, seen.join(t.signatures, _signed.entry == _entry.id).order_by(distance)):
+            rows = self._rows(among(_entry.id, self.connection.scalars(way.limit(self.size * 3 // 2))))
+            if len(rows) >= self.size // 2:
+                break
+        return rows
+
+    def _compared(self, wanted: Vectors) -> Iterable[int]:
+        query = select(_entry.id, _entry.vector).where(*self.view.sees(self.owner), _entry.embedder == self.query.tag)
+        best: list[tuple[float, int]] = []
+        with self.connection.execute(query) as result:
+            while page := result.cursor.fetchmany(2000):
+                ids, stored = zip(*page, strict=True)
+                best = nlargest(self.size, [*best, *zip(vectors.cosines(stored, wanted).tolist(), ids, strict=True)])
+        return [number for _, number in best]

@@ -280,7 +280,7 @@ def test_nothing_crosses_between_users_with_the_same_names(app):
     assert (app.memory.load("bo", "s1"), app.memory.history("bo")) == before
 
 
-NO_USER_DATA = {"specs", "workers", "calls", "erasures", "state"}
+NO_USER_DATA = {"specs", "workers", "calls", "erasures", "state", "keys", "samples"}
 
 
 @pytest.mark.parametrize("whole_tenant", [False, True])

@@ -104,6 +104,16 @@ class ModelSettings(_Section):
         return os.environ[self.api_key_env] if self.api_key_env else None
 
 
+class ServerSettings(_Section):
+    """The rates are for each process."""
+
+    key_requests_per_second: float = Field(default=2000, gt=0)
+    user_requests_per_second: float = Field(default=20, gt=0)
+    failed_sign_ins_per_minute: float = Field(default=30, gt=0)
+    max_body_bytes: int = Field(default=16 * 2**20, ge=1024)
+    allowed_origins: list[str] = []
+
+
 class Settings(_Section):
     database_url: str | None = Field(default=None, repr=False)
     database_schema: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$")
@@ -120,6 +130,7 @@ class Settings(_Section):
     )
     specs: dict[str, Spec] = {}
     models: dict[str, ModelSettings] = {}
+    server: ServerSettings = Field(default_factory=ServerSettings)
     folder: Path = Path()
     """Where the settings file is. The files and modules that it names are looked for there."""
 
@@ -205,7 +216,8 @@ def _explain(error: ValidationError, path: Path, places: dict[tuple[str, ...], s
         return f"{place}: {first['msg']}"
     if len(where) == 1 and where[0] in _keys(Spec):
         return f"{place} belongs to a spec; put it under [specs.default]"
-    section: type[_Section] = Settings if len(where) == 1 else ModelSettings if where[0] == "models" else Spec
+    sections: dict[str, type[_Section]] = {"models": ModelSettings, "server": ServerSettings}
+    section = Settings if len(where) == 1 else sections.get(where[0], Spec)
     if len(where) == 4:
         section = Prompts if where[2] == "prompts" else PolicySettings
     return f"{place} is not a setting; {choices(where[-1], _keys(section))}"

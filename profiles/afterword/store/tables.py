@@ -336,3 +336,33 @@ rejects = _table(
     _needed("error", Text),
     _needed("at", Double),
 )
+
+# Who may call the server: keys, the tokens that they mint, browsers' sign-ins and one-time links. No secret is kept.
+keys = _table(
+    "keys",
+    _key("id", Text),
+    _needed("hash", Text),
+    _needed("root", Text),  # the row that it came from and dies with, or its own id
+    _needed("kind", Text),
+    _needed("tenant", Text),
+    Column("user_id", Text),
+    Column("agent_id", Text),
+    _needed("name", Text),
+    _needed("rights", Json),
+    _needed("namespaces", Json),  # what a token may read of shared memory
+    _needed("created_at", Double),
+    Column("expires_at", Double),
+    Index("afterword_keys_hash", "hash", unique=True),
+    Index("afterword_keys_root", "root"),
+    Index("afterword_keys_user", "tenant", "user_id"),
+    Index("afterword_keys_expiry", "expires_at"),
+)
+
+# Each tenant's backlog over time, for charts.
+samples = _table(
+    "samples",
+    _key("tenant", Text),
+    _key("minute", Integer),
+    _needed("pending", Integer),
+    _needed("lag_seconds", Double),
+)

@@ -31,11 +31,17 @@ _SHARED = {"spec": t.specs, "usage": t.usage, "reject": t.rejects, "erasure": t.
 _LEFT_OUT = ("lease_token", "lease_until", "trace")
 
 
-def export(connection: Connection, scope: Scope, write: Callable[[str], object]) -> Counter[str]:
+def export(
+    connection: Connection, scope: Scope, write: Callable[[str], object], *, internals: bool = True
+) -> Counter[str]:
+    """Without `internals` it is for the user to read: no specs, and nothing that a provider said of a failure."""
+    left_out = _LEFT_OUT if internals else (*_LEFT_OUT, "detail")
     counts, checksum = Counter[str](), sha256()
     write(to_json({"format": FORMAT, "version": VERSION}) + "\n")
     for kind, row in _rows(connection, scope):
-        line = to_json({"type": kind} | {name: value for name, value in row.items() if name not in _LEFT_OUT})
+        if kind == "spec" and not internals:
+            continue
+        line = to_json({"type": kind} | {name: value for name, value in row.items() if name not in left_out})
         checksum.update(line.encode())
         counts[kind] += 1
         write(line + "\n")

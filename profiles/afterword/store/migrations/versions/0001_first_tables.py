@@ -149,6 +149,27 @@ def _tables() -> None:
         sqlite_autoincrement=False,
     )
     op.create_table(
+        "afterword_keys",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("root", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text()),
+        sa.Column("agent_id", sa.Text()),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("rights", sa.JSON(), nullable=False),
+        sa.Column("namespaces", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=False,
+    )
+    op.create_index("afterword_keys_expiry", "afterword_keys", ["expires_at"])
+    op.create_index("afterword_keys_hash", "afterword_keys", ["hash"], unique=True)
+    op.create_index("afterword_keys_root", "afterword_keys", ["root"])
+    op.create_index("afterword_keys_user", "afterword_keys", ["tenant", "user_id"])
+    op.create_table(
         "afterword_messages",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=True, nullable=False),
         sa.Column("owner", sa.BigInteger(), nullable=False),
@@ -232,6 +253,15 @@ def _tables() -> None:
         sa.Column("error", sa.Text(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("job_id"),
+        sqlite_autoincrement=False,
+    )
+    op.create_table(
+        "afterword_samples",
+        sa.Column("tenant", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("minute", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("pending", sa.Integer(), nullable=False),
+        sa.Column("lag_seconds", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "minute"),
         sqlite_autoincrement=False,
     )
     op.create_table(

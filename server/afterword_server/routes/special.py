@@ -1,0 +1,148 @@
+"""The client's methods that need more from HTTP than their arguments: a header, pages, waiting, or less of a result."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import Field
+from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
+
+from afterword import InvalidInput, Receipt, Removed
+from afterword.store.explaining import Entry
+from afterword.store.keys import digest
+from afterword.store.status import Load
+from afterword_server.access import Caller, needs
+from afterword_server.errors import Error, Refused, answer
+from afterword_server.routes.methods import arguments_of, described, given
+from afterword_server.streaming import streamed
+
+router = APIRouter(prefix="/v1")
+
+if TYPE_CHECKING:
+    Enqueue = Flush = History = Retry = Status = Erase = EraseTenant = Export = Any
+else:
+    Enqueue, Retry, Status, Erase, Export = map(arguments_of, ("enqueue", "retry", "status", "erase", "export"))
+    Flush = arguments_of("flush", timeout=(float, Field(25, ge=0, le=300)))
+    History = arguments_of(
+        "history", limit=(int, Field(100, ge=1, le=1000)), cursor=(str | None, Field(None, pattern=r"^[0-9]{1,9}$"))
+    )
+    EraseTenant = arguments_of("erase_tenant", tenant=(str, Field(description="The key's own, to confirm it.")))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """`next` is the `cursor` of the following page, and null on the last."""
+
+    items: list[Entry]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Flushed:
+    flushed: bool
+
+
+@dataclass(frozen=True)
+class Retried:
+    retried: int
+
+
+@dataclass(frozen=True)
+class LiveWorker:
+    """A worker serves every tenant, so its host, its load and its providers' words are left to `afterword status`."""
+
+    id: str
+    specs: list[str]
+    paused: list[str]
+    outages: list[str]
+
+
+@dataclass(frozen=True)
+class TenantStatus(Load):
+    delays: list[dict[str, Any]]
+    failures: list[dict[str, Any]]
+    workers: list[LiveWorker]
+    usage: list[dict[str, Any]]
+
+
+@router.post("/enqueue", response_model=Receipt, **described("enqueue", "`write`"))
+async def enqueue(
+    caller: Annotated[Caller, needs("write")],
+    arguments: Enqueue,
+    idempotency_key: Annotated[str | None, Header(description="The `turn_id`, if the body has none.")] = None,
+) -> Response:
+    values = given(caller, arguments) | ({"turn_id": idempotency_key} if arguments.turn_id is None else {})
+    return answer(await run_in_threadpool(caller.memory.enqueue, **values))
+
+
+@router.post(
+    "/flush",
+    response_model=Flushed,
+    responses={409: {"model": Error, "description": "The time ran out, or messages were set aside. Nothing is lost."}},
+    **described("flush", "`write`"),
+)
+async def flush(caller: Annotated[Caller, needs("write")], arguments: Flush) -> Response:
+    async for pause in iterate_in_threadpool(caller.memory._flushing(*given(caller, arguments).values())):
+        await asyncio.sleep(pause)  # and so it holds no thread
+    return answer(Flushed(True))
+
+
+@router.get("/history", response_model=Changes, **described("history", "`read`", True))
+def history(caller: Annotated[Caller, needs("read", users=True)], arguments: Annotated[History, Query()]) -> Response:
+    values = given(caller, arguments)
+    if caller.user_id is not None and values["user_id"] is None:
+        raise Refused(403, "a token for one user reads that user's history alone")
+    end = (start := int(values.pop("cursor") or 0)) + values.pop("limit")
+    entries = caller.memory.history(**values)
+    return answer(Changes(entries[start:end], str(end) if end < len(entries) else None))
+
+
+@router.get("/status", response_model=TenantStatus, **described("status", "`admin`"))
+def status(caller: Annotated[Caller, needs("admin")], arguments: Annotated[Status, Query()]) -> Response:
+    state = caller.memory.status(**given(caller, arguments))
+    workers: list[Any] = [
+        LiveWorker(digest(own["id"])[:8], own["specs"], sorted({p["model"] for p in own["paused"]}), [*own["outages"]])
+        for own in state.workers
+    ]
+    return answer(replace(state, workers=workers))
+
+
+@router.post("/retry", response_model=Retried, **described("retry", "`admin`"))
+def retry(caller: Annotated[Caller, needs("admin")], arguments: Retry) -> Response:
+    return answer(Retried(caller.memory.retry(**given(caller, arguments))))
+
+
+@router.get(
+    "/export",
+    response_class=Response,
+    responses={200: {"content": {"application/x-ndjson": {}}, "description": "JSON Lines; the last has a checksum."}},
+    name="export",
+)
+async def export(
+    caller: Annotated[Caller, needs("read", users=True)], arguments: Annotated[Export, Query()]
+) -> Response:
+    """A user, which takes the right `read` or that user's own token; or with `admin` the whole tenant."""
+    caller.require_no_agent()
+    if (user_id := given(caller, arguments)["user_id"]) is None:
+        caller.require("admin")
+    return await streamed(lambda file: caller.memory.export(user_id, to=file))
+
+
+@router.post("/erase", response_model=Removed, **described("erase", "`write`", True))
+def erase(caller: Annotated[Caller, needs("write", users=True)], arguments: Erase, request: Request) -> Response:
+    caller.require_no_agent()
+    try:
+        return answer(caller.memory.erase(**given(caller, arguments)))
+    finally:
+        request.app.state.callers.look_again()
+
+
+@router.post("/erase-tenant", response_model=Removed, **described("erase_tenant", "`admin`"))
+def erase_tenant(caller: Annotated[Caller, needs("admin")], arguments: EraseTenant, request: Request) -> Response:
+    if arguments.tenant != caller.tenant:
+        raise InvalidInput(f"this would erase the tenant {caller.tenant!r} and its keys; to confirm, give it as tenant")
+    try:
+        return answer(caller.memory.erase_tenant(scrub=arguments.scrub))
+    finally:
+        request.app.state.callers.look_again()

@@ -110,7 +110,8 @@ def test_the_examples_in_the_docs(model, stored):
         {},
     )
     assert stored() == ["I'm Ada.", HELLO, *["Who am I?", HELLO] * 3]
-    assert all("I'm Ada." in prompt for prompt in model.prompts)
+    assert all("I'm Ada." in prompt for prompt in model.prompts[:4])
+    assert "search_memory" in model.prompts[4]
 
 
 @settings(max_examples=40)
@@ -435,7 +436,6 @@ class Watched(Memory):
 
     def load(self, *names, **options):
         self.loads.append(dict(options))
-        options.pop("query", None)
         return super().load(*names, **options)
 
 
@@ -472,3 +472,14 @@ def test_options_and_the_query_reach_load(known, model, database, name, search):
     assert (memory.loads[-1].get("query"), memory.loads[-1]["max_tokens"]) == ("Now" if search else None, 500)
     assert sql(database, "SELECT agent_id FROM afterword_messages") == [("bot",)] * (0 if name == "recall" else 2)
     assert told(model) == [1]
+
+
+@only_sqlite
+@pytest.mark.parametrize("name", RUNS)
+def test_search_brings_what_the_question_is_about(memory, model, name):
+    memory.remember("Now is the name of her cat", "ada", at="2020-01-01")
+    for number in range(12):
+        memory.remember(f"Owns bicycle number {number}, " + "which is red and has a bell, " * 3, "ada")
+    for search in (False, True):
+        RUNS[name](memory, {"search": search, "max_tokens": 250})
+    assert [("her cat" in prompt, "bicycle" in prompt) for prompt in model.prompts] == [(False, True), (True, False)]

@@ -16,6 +16,7 @@ class Say:
     text: str = ""
     tool: str | None = None
     breaks: bool = False
+    arguments: str = "{}"
 
 
 class ChatProvider(Provider):
@@ -67,10 +68,12 @@ def _completion(say, model):
     message = {"role": "assistant", "content": say.text or None}
     deltas = [{"role": "assistant"}, *({"content": word} for word in _words(say.text))]
     if say.tool:
-        call = {"id": f"call_{next(serial)}", "type": "function", "function": {"name": say.tool, "arguments": "{}"}}
+        function = {"name": say.tool, "arguments": say.arguments}
+        call = {"id": f"call_{next(serial)}", "type": "function", "function": function}
         message["tool_calls"] = [call]
         opening = call | {"index": 0, "function": {"name": say.tool, "arguments": "{"}}
-        deltas += [{"tool_calls": [opening]}, {"tool_calls": [{"index": 0, "function": {"arguments": "}"}}]}]
+        rest = {"index": 0, "function": {"arguments": say.arguments[1:]}}
+        deltas += [{"tool_calls": [opening]}, {"tool_calls": [rest]}]
     end = {"index": 0, "finish_reason": "tool_calls" if say.tool else "stop"}
     choices = [*({"index": 0, "delta": delta, "finish_reason": None} for delta in deltas), end | {"delta": {}}]
     head = {"id": f"chatcmpl-{next(serial)}", "created": 1_800_000_000, "model": model}
@@ -96,7 +99,7 @@ def _response(say, model):
         ]
     if say.tool:
         item = {"type": "function_call", "id": f"fc_{next(serial)}", "call_id": f"call_{next(serial)}"}
-        output.append(item | {"name": say.tool, "arguments": "{}", "status": "completed"})
+        output.append(item | {"name": say.tool, "arguments": say.arguments, "status": "completed"})
         for state in ("added", "done"):
             events.append(
                 {"type": f"response.output_item.{state}", "output_index": len(output) - 1, "item": output[-1]}

@@ -1,17 +1,20 @@
-"""LangChain and LangGraph: middleware for `create_agent`, and two runnables for a graph that is built by hand."""
+"""LangChain and LangGraph: middleware for `create_agent`, two runnables for a graph built by hand, and tools."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.runnables.config import run_in_executor
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.runtime import Runtime, get_runtime
 
 from afterword.adapters.session import AnyMemory, SessionMemory
 from afterword.adapters.turns import Turn
 from afterword.errors import InvalidInput
+from afterword.tools import definitions
 
 
 class AfterwordMiddleware(AgentMiddleware[AgentState[Any], Any]):
@@ -67,6 +70,27 @@ def remember(memory: AnyMemory, **options: Any) -> Runnable[Any, dict[str, Any]]
         return {}
 
     return RunnableLambda(remember)
+
+
+def tools(
+    memory: AnyMemory, *, read_only: bool = False, without: Collection[str] = (), **options: Any
+) -> list[BaseTool]:
+    """The memory tools. Each run names its user and session, as it does for the middleware."""
+
+    class MemoryTool(BaseTool):
+        def _run(self, /, **arguments: Any) -> str:
+            result = _session(memory, options, ensure_config(), _context()).tools().call(self.name, arguments)
+            if result.is_error:
+                raise ToolException(result.text)
+            return result.text
+
+        async def _arun(self, /, **arguments: Any) -> str:
+            return await run_in_executor(None, lambda: self._run(**arguments))
+
+    return [
+        MemoryTool(name=own.name, description=own.description, args_schema=own.schema(), handle_tool_error=True)
+        for own in definitions(read_only=read_only, without=without)
+    ]
 
 
 def _told(session: SessionMemory[Any], messages: Sequence[AnyMessage]) -> list[AnyMessage]:

@@ -1,17 +1,19 @@
 """The OpenAI Agents SDK: a session whose history is Afterword's, with the user's memory at its head."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 from uuid import uuid4
 
-from agents import SessionSettings, TResponseInputItem
+from agents import FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
 
-from afterword.adapters import turns
 from afterword.adapters.session import AnyMemory, SessionMemory
 from afterword.adapters.turns import Turn
+from afterword.errors import InvalidInput
 from afterword.messages import ChatMessage, Message
+from afterword.store import session_end
 from afterword.text import to_json
+from afterword.tools import Definition, definitions
 
 log = logging.getLogger("afterword")
 
@@ -64,10 +66,28 @@ class AfterwordSession:
 
     def _pop(self) -> TResponseInputItem | None:
         session = self._session
-        if not (last := session.memory._database.read(turns.last_kept, session._names)):
+        if not (last := session.memory._database.read(session_end.last_kept, session._names)):
             return None
         session.memory.forget(session.user_id, message_id=last.message_id, session_id=session.session_id)
         return cast(TResponseInputItem, list(_items(last.body))[-1])
+
+
+def tools(select: Callable[[Any], AfterwordSession] | None = None, **options: Any) -> list[FunctionTool]:
+    """The memory tools, for the session that is the run's `context`, or that `select` finds in it."""
+
+    def tool(own: Definition) -> FunctionTool:
+        async def run(wrapper: RunContextWrapper[Any], arguments: str) -> str:
+            found = select(wrapper.context) if select else wrapper.context
+            if not isinstance(found, AfterwordSession):
+                raise InvalidInput(
+                    f"the memory tools found {type(found).__name__} in the run's context; pass context=session, "
+                    "or say where it is: tools(lambda context: context.session)"
+                )
+            return (await found._session.tools().acall(own.name, arguments)).text
+
+        return FunctionTool(own.name, own.description, own.schema(strict=True), run)
+
+    return [tool(own) for own in definitions(**options)]
 
 
 def _items(body: ChatMessage) -> Iterator[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import AgentRunResult, RunContext
+from pydantic_ai import AgentRunResult, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import ModelRequestContext
@@ -12,8 +12,9 @@ from pydantic_ai.models import ModelRequestContext
 from afterword.adapters.session import SessionMemory
 from afterword.adapters.turns import Turn
 from afterword.errors import InvalidInput
+from afterword.tools import Definition, definitions
 
-__all__ = ["Afterword", "SessionMemory"]
+__all__ = ["Afterword", "SessionMemory", "tools"]
 
 
 @dataclass
@@ -55,3 +56,15 @@ class Afterword(AbstractCapability[Any]):
                 "session_id), or say where it is: Afterword(lambda deps: deps.memory)"
             )
         return found
+
+
+def tools(select: Callable[[Any], SessionMemory[Any]] | None = None, **options: Any) -> list[Tool[Any]]:
+    """The memory tools, for the run's `SessionMemory`. A mistake is a result, since retries soon end a run."""
+
+    def tool(own: Definition) -> Tool[Any]:
+        async def run(ctx: RunContext[Any], /, **arguments: Any) -> str:
+            return (await Afterword(select)._session(ctx).tools().acall(own.name, arguments)).text
+
+        return Tool.from_schema(run, own.name, own.description, own.schema(), takes_ctx=True)
+
+    return [tool(own) for own in definitions(**options)]

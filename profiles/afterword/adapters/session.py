@@ -14,6 +14,8 @@ from afterword.client.memory import Memory, P
 from afterword.context import Context
 from afterword.errors import StoreUnavailable
 from afterword.messages import read_id
+from afterword.store import session_end
+from afterword.tools import Tools
 
 A = ParamSpec("A")
 R = TypeVar("R")
@@ -39,7 +41,7 @@ class SessionMemory(Generic[P]):
     ) -> None:
         self.memory: Memory[P] = memory._memory if isinstance(memory, AsyncMemory) else memory
         self.user_id, self.session_id = read_id(user_id, "user_id"), read_id(session_id, "session_id")
-        self.search, self._options = search, options
+        self.search, self._options, self._given = search, options, memory
         self._thread = memory._run if isinstance(memory, AsyncMemory) else asyncio.to_thread
         self._stored_as: dict[str, Any] = {
             "spec": options.get("spec"),
@@ -58,6 +60,11 @@ class SessionMemory(Generic[P]):
     async def awaited(self, function: Callable[A, R], *args: A.args, **kwargs: A.kwargs) -> R:
         """A blocking call, off the event loop."""
         return await self._thread(partial(function, *args, **kwargs))
+
+    def tools(self, **options: Any) -> Tools:
+        """For this user and session, with the namespaces, spec and agent that `load` gets."""
+        bound = {name: self._options.get(name) for name in ("namespace", "spec", "agent_id")}
+        return Tools(self._given, self.user_id, self.session_id, **bound | options)
 
     def background(self, turn: Turn) -> Context[P]:
         """For a caller with its own history: the text repeats none of the turns that the model sees anyway."""
@@ -80,6 +87,6 @@ class SessionMemory(Generic[P]):
         return id
 
     def _id(self, turn: Turn, resumes: bool) -> str:
-        stored = self.memory._database.read(turns.recent, self._names)
-        secret = stored[0].secret if stored else self.memory._database.write(turns.secret, self._names)
+        stored = self.memory._database.read(session_end.recent, self._names)
+        secret = stored[0].secret if stored else self.memory._database.write(session_end.secret, self._names)
         return turn.id_after(stored, secret, resumes=resumes)

@@ -1,2 +1,3 @@
 release: afterword migrate
+web: afterword serve
 worker: afterword worker

@@ -47,6 +47,19 @@ services:
       test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/ready')"
       start_period: 30s
 
+  # Make its first key with: docker compose run --rm web keys create my-app
+  web:
+    <<: *afterword
+    command: serve --host 0.0.0.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:8642:8642"]
+    depends_on:
+      release: {condition: service_completed_successfully}
+      redis: {condition: service_started}
+    healthcheck:
+      test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:8642/health')"
+      start_period: 30s
+
 volumes:
   postgres:
   redis:

@@ -16,7 +16,7 @@ from afterword.spec import Published
 from afterword.store import editing, owners, profiles, recall, transfer
 from afterword.store.database import Database
 from afterword.store.editing import Editor
-from afterword.store.keys import END_USER, SHARED, Grant
+from afterword.store.keys import AGENT, END_USER, SHARED, Grant
 from afterword.store.profiles import Profile
 from afterword.store.reading import View
 from afterword.store.remembering import Author
@@ -30,7 +30,7 @@ class Caller:
     def __init__(self, grant: Grant, memory: Memory[Any]) -> None:
         self.grant, self.tenant, self.user_id = grant, grant.tenant, grant.user_id
         self.is_end_user = grant.user_id is not None and grant.agent_id is None
-        self.author = END_USER if self.is_end_user else grant.name
+        self.author = grant.name if grant.user_id is None else END_USER if self.is_end_user else AGENT
         self.memory = object.__new__(Authored if grant.user_id is None else Confined)
         vars(self.memory).update(vars(memory.for_tenant(grant.tenant)), caller=self)
 
@@ -38,9 +38,11 @@ class Caller:
         if not self.grant.has(right):
             raise Refused(403, f"this takes the right {right!r}, and the caller has {', '.join(self.grant.rights)}")
 
-    def require_no_agent(self) -> None:
-        if self.grant.agent_id is not None:
-            raise Refused(403, "an agent's token cannot pin, export or erase")
+    def as_agent(self, user_id: str, namespace: Namespaces = None) -> "Caller":
+        """A key's agent reads `namespace`, and a token's what the token does."""
+        readable = read_namespaces(namespace) if self.user_id is None else self.grant.namespaces
+        user, agent = self.user(read_id(user_id, "user_id")), self.grant.agent_id or self.author
+        return Caller(replace(self.grant, user_id=user, agent_id=agent, namespaces=readable), self.memory)
 
     def user(self, user_id: str) -> str:
         if self.user_id not in (None, user_id):
@@ -93,10 +95,10 @@ class Confined(Authored):
         return view
 
     def _with_matches(self, found: recall.Recalled, request: recall.Request, text: object) -> Material:
-        """A view needs an owner, so where nothing shared may be read, `_find` is given none to search."""
         return super()._with_matches(found, replace(request, namespaces=self._readable(request.namespaces)), text)
 
     def _find(self, view: View, query: Any) -> list[Any]:
+        """A view of nobody would be one of everybody."""
         return super()._find(view, query) if view.user_id is not None or view.namespaces else []
 
     def _edit(
@@ -105,8 +107,6 @@ class Confined(Authored):
         editor = self._editor(user_id, by, spec)
         if not editor.spec.profile:
             return super()._edit(action, user_id, field, value, pin, by, spec)
-        if action in ("pin", "unpin") or pin:
-            self.caller.require_no_agent()
 
         def edit(connection: Connection) -> Edited:
             owners.lock_or_create(connection, self.tenant, user_id)  # so that no pin comes between check and edit
@@ -131,7 +131,7 @@ class Confined(Authored):
             pins = select(changes.c.path, changes.c.author).where(profiles.IS_OWN, changes.c.op == "pin")
             by = {tuple(path): author for path, author in connection.execute(pins.order_by(changes.c.id), profile.key)}
             held = profiles.current(connection, profile, user.now).pins
-            closed += [path for path in held if not self.caller.is_end_user or by.get(path) != END_USER]
+            closed += [path for path in held if by.get(path) != END_USER]
         for name in (".".join(path) + "." for path in closed):
             if name.startswith(f"{field}.") or f"{field}.".startswith(name):
                 raise Refused(403, f"{name[:-1]} is pinned or read-only, so this token cannot change it")

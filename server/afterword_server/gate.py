@@ -1,4 +1,4 @@
-"""What every request passes first. All under /v1 and /mcp is closed here, before a body is read or a route is chosen."""
+"""What every request passes first. /v1 and /mcp are closed here, before a body is read or a route is chosen."""
 
 import logging
 import time

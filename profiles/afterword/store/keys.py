@@ -16,7 +16,7 @@ from afterword.messages import read_id
 from afterword.store.tables import AnyRow, Now, keys
 
 Kind = Literal["key", "token", "browser", "link"]
-END_USER = "user"  # the author of what an end user changes
+END_USER, AGENT = "user", "agent"  # the authors of what a token changes
 SHARED = "shared:"
 LINK_SECONDS, BROWSER_SECONDS = 15 * 60, 12 * 3600
 
@@ -69,8 +69,8 @@ def create(
     connection: Connection, kind: Kind, tenant: str, name: str, rights: Iterable[str], seconds: float | None
 ) -> tuple[str, Grant]:
     """A key or a link, with its secret. Keys may share a name, so that one can be replaced without a gap."""
-    if read_id(name, "name").strip().lower() == END_USER:
-        raise InvalidInput(f"{END_USER!r} is the author of end users' changes; choose another name")
+    if read_id(name, "name").strip().lower() in (END_USER, AGENT):
+        raise InvalidInput(f"the name {name!r} is kept for the author of what a token changes; choose another")
     return issue(connection, Grant(kind, read_id(tenant, "tenant"), name, read_rights(rights), []), seconds)
 
 

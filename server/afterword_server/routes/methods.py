@@ -40,9 +40,9 @@ class Items:
     items: list[Item]
 
 
-def arguments_of(name: str, *, in_query: bool = False, **fields: Any) -> Any:
+def arguments_of(name: str, *, in_query: bool = False) -> Any:
     method = getattr(Memory, name)
-    hints, derived = get_type_hints(method), {}
+    hints, derived = get_type_hints(method), dict[str, Any]()
     for key, parameter in inspect.signature(method).parameters.items():
         kind = _TYPES.get(key, hints.get(key))
         default = ... if parameter.default is parameter.empty else parameter.default
@@ -50,7 +50,7 @@ def arguments_of(name: str, *, in_query: bool = False, **fields: Any) -> Any:
             kind, default = list[str], []
         if key not in _WITHHELD:
             derived[key] = (kind, None if default is _UNSAID else default)
-    return create_model(f"{name.title().replace('_', '')}Arguments", __base__=Arguments, **derived | fields)
+    return create_model(f"{name.title().replace('_', '')}Arguments", __base__=Arguments, **derived)
 
 
 def given(caller: Caller, arguments: BaseModel) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
@@ -23,7 +23,7 @@ router = APIRouter(prefix="/v1")
 class TokenArguments(Arguments):
     user_id: str
     seconds: int = Field(default=900, ge=1, le=86400)
-    rights: list[str] | None = Field(default=None, max_length=100, description="`read` and `write`, as the key has.")
+    rights: list[Literal["read", "write"]] | None = Field(default=None, description="By default, those of the key.")
     agent_id: str | None = Field(default=None, description="Makes it an agent's token, as an MCP client needs.")
     namespaces: list[str] = Field(default=[], description="What an agent reads beside the tenant's shared memory.")
 
@@ -64,9 +64,7 @@ def tokens(caller: Annotated[Caller, needs(None)], arguments: TokenArguments) ->
     rights, agent = keys.read_rights(usual if arguments.rights is None else arguments.rights), arguments.agent_id
     for right in rights:
         caller.require(right)
-    if "admin" in rights:
-        raise InvalidInput("a token cannot have the right 'admin'")
-    if agent is None and (arguments.namespaces or any(right.startswith(keys.SHARED) for right in rights)):
+    if agent is None and arguments.namespaces:
         raise InvalidInput("an end user's token opens no shared memory; for an agent's, give agent_id")
     grant = replace(
         caller.grant,
@@ -81,7 +79,7 @@ def tokens(caller: Annotated[Caller, needs(None)], arguments: TokenArguments) ->
 
 
 @router.get("/me", response_model=Me)
-async def me(caller: Annotated[Caller, needs(None, users=True)]) -> Response:
+async def me(caller: Annotated[Caller, needs(None, users=True, agents=True)]) -> Response:
     """Who is calling."""
     own = caller.grant
     ends = None if own.expires_at is None else local_time(own.expires_at)
@@ -104,7 +102,7 @@ async def sign_in(arguments: SignInArguments, request: Request) -> Response:
 
 
 @router.post("/sign-out", response_model=SignedOut)
-def sign_out(caller: Annotated[Caller, needs(None, users=True)], request: Request) -> Response:
+def sign_out(caller: Annotated[Caller, needs(None, users=True, agents=True)], request: Request) -> Response:
     """Ends the browser's sign-in, or the token that calls. A key stays until `afterword keys revoke`."""
     if ends := caller.grant.kind != "key":
         caller.memory._database.write(keys.remove, caller.grant.id)

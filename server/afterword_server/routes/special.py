@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field
@@ -14,20 +14,42 @@ from afterword.store.keys import digest
 from afterword.store.status import Load
 from afterword_server.access import Caller, needs
 from afterword_server.errors import Error, Refused, answer
-from afterword_server.routes.methods import arguments_of, described, given
+from afterword_server.routes.methods import Arguments, arguments_of, described, given
 from afterword_server.streaming import streamed
 
 router = APIRouter(prefix="/v1")
 
+# mypy takes no value for a type, so it is told that these are Any.
 if TYPE_CHECKING:
-    Enqueue = Flush = History = Retry = Status = Erase = EraseTenant = Export = Any
+    Enqueue: TypeAlias = Any
+    Retry: TypeAlias = Any
+    Status: TypeAlias = Any
+    Erase: TypeAlias = Any
+    Export: TypeAlias = Any
 else:
     Enqueue, Retry, Status, Erase, Export = map(arguments_of, ("enqueue", "retry", "status", "erase", "export"))
-    Flush = arguments_of("flush", timeout=(float, Field(25, ge=0, le=300)))
-    History = arguments_of(
-        "history", limit=(int, Field(100, ge=1, le=1000)), cursor=(str | None, Field(None, pattern=r"^[0-9]{1,9}$"))
-    )
-    EraseTenant = arguments_of("erase_tenant", tenant=(str, Field(description="The key's own, to confirm it.")))
+
+
+class Flush(Arguments):
+    user_id: str | None = None
+    session_id: str | None = None
+    spec: str | None = None
+    timeout: float = Field(default=25, ge=0, le=300)
+
+
+class History(Arguments):
+    user_id: str | None = None
+    field: str | None = None
+    id: str | None = None
+    namespace: str | None = None
+    spec: str | None = None
+    limit: int = Field(default=100, ge=1, le=1000)
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,9}$")
+
+
+class EraseTenant(Arguments):
+    tenant: str = Field(description="The key's own, to confirm it.")
+    scrub: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,8 @@ async def enqueue(
     arguments: Enqueue,
     idempotency_key: Annotated[str | None, Header(description="The `turn_id`, if the body has none.")] = None,
 ) -> Response:
-    values = given(caller, arguments) | ({"turn_id": idempotency_key} if arguments.turn_id is None else {})
+    values: dict[str, Any] = given(caller, arguments)
+    values |= {"turn_id": idempotency_key} if arguments.turn_id is None else {}
     return answer(await run_in_threadpool(caller.memory.enqueue, **values))
 
 
@@ -120,10 +143,9 @@ def retry(caller: Annotated[Caller, needs("admin")], arguments: Retry) -> Respon
     name="export",
 )
 async def export(
-    caller: Annotated[Caller, needs("read", users=True)], arguments: Annotated[Export, Query()]
+    caller: Annotated[Caller, needs("read", users=True, agents=False)], arguments: Annotated[Export, Query()]
 ) -> Response:
     """A user, which takes the right `read` or that user's own token; or with `admin` the whole tenant."""
-    caller.require_no_agent()
     if (user_id := given(caller, arguments)["user_id"]) is None:
         caller.require("admin")
     return await streamed(lambda file: caller.memory.export(user_id, to=file))
@@ -131,7 +153,6 @@ async def export(
 
 @router.post("/erase", response_model=Removed, **described("erase", "`write`", True))
 def erase(caller: Annotated[Caller, needs("write", users=True)], arguments: Erase, request: Request) -> Response:
-    caller.require_no_agent()
     try:
         return answer(caller.memory.erase(**given(caller, arguments)))
     finally:

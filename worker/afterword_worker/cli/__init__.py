@@ -8,8 +8,10 @@ from afterword.errors import AfterwordError, ConfigError, InvalidInput
 from afterword_worker.cli.control import forget, history, rollback, set_
 from afterword_worker.cli.data import erase, export, import_, rebuild
 from afterword_worker.cli.ingest import ingest
+from afterword_worker.cli.keys import keys
 from afterword_worker.cli.operate import migrate, retry, status, worker
 from afterword_worker.cli.output import printable
+from afterword_worker.cli.serve import serve
 from afterword_worker.cli.show import show
 
 
@@ -28,6 +30,8 @@ class _Commands(click.Group):
         ingest,
         show,
         worker,
+        serve,
+        keys,
         status,
         retry,
         migrate,

@@ -123,6 +123,14 @@ def test_forgetting_stops_at_what_the_application_stored_or_pinned(app):
 
 
 @only_sqlite
+def test_a_read_only_field_is_locked(app):
+    app.start('[specs.default]\nread_only = ["name"]').say("I'm Ada.", profile={"name": "Ada"})
+    tools = Tools(app.memory, "ada")
+    assert "nothing was forgotten" in refused(tools, "forget", field="name")
+    assert [row["locked"] for row in ok(tools, "read_profile")["profile"]] == [True]
+
+
+@only_sqlite
 def test_a_message_can_be_forgotten_before_it_is_digested(tools, memory):
     for session in ("a/b", "c"):
         memory.enqueue([user(f"My locker is in {session}", id="1")], "ada", session)

@@ -17,7 +17,7 @@ from afterword.formats.data import as_data
 from afterword.knowledge.item import Item
 from afterword.messages import read_id
 from afterword.spec import DAY
-from afterword.store.agent_forgetting import AgentForgetting
+from afterword.store.agent_forgetting import AgentForgetting, is_read_only
 from afterword.text import clean, one_line, to_json
 from afterword.tool_definitions import MAX_TEXT_CHARS, Definition, definitions
 
@@ -119,12 +119,13 @@ class Tools:
 
     def _read_profile(self) -> Row:
         """If not all fits, the longest lists lose their first items."""
-        seen, rows = Counter[str](), []
+        seen, rows, spec = Counter[str](), [], self._memory._settings.specs.get(self._spec or self._memory._spec)
         for value in reversed(self._memory.explain(self._user, spec=self._spec).values):
             seen[value.field] += 1
             shown = value.value if len(to_json(value.value)) <= MAX_TEXT_CHARS else _clipped(str(value.value))
             row = {"field": value.field, "value": shown, "date": f"{value.confirmed_at:%Y-%m-%d}"}
-            marks = {"locked": value.pinned or value.by is not None, "stale": value.stale}
+            is_locked = value.pinned or value.by is not None or is_read_only(value.field, spec)
+            marks = {"locked": is_locked, "stale": value.stale}
             rows.append((seen[value.field], row | {name: True for name, holds in marks.items() if holds}))
         result = _fitted("profile", [row for _, row in sorted(rows, key=lambda pair: pair[0])])
         return result | {"profile": sorted(result["profile"], key=lambda row: row["field"])}
@@ -154,7 +155,7 @@ class Tools:
         author = memory._author(self._user, None, AGENT, self._spec, self._agent)
 
         def forget(connection: Connection) -> None:
-            act = AgentForgetting(connection, author, memory._assumed)
+            act = AgentForgetting(connection, author, memory._assumed, memory._settings.specs)
             if id is None:
                 act.value(read_id(field, "field"), value)
             elif id.startswith(_MESSAGE):

@@ -63,7 +63,7 @@ class SessionMemory(Generic[P]):
 
     def tools(self, **options: Any) -> Tools:
         """For this user and session, with the namespaces, spec and agent that `load` gets."""
-        bound = {name: self._options.get(name) for name in ("namespace", "spec", "agent_id")}
+        bound: dict[str, Any] = {name: self._options.get(name) for name in ("namespace", "spec", "agent_id")}
         return Tools(self._given, self.user_id, self.session_id, **bound | options)
 
     def background(self, turn: Turn) -> Context[P]:

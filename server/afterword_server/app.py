@@ -10,13 +10,16 @@ from fastapi.exceptions import RequestValidationError
 from sqlalchemy import select
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
 
 from afterword import AfterwordError, Memory
 from afterword_server.callers import COOKIE, HEADER, Callers
 from afterword_server.errors import STATUSES, Error, answer, failure
 from afterword_server.gate import Gate
+from afterword_server.mcp import HEADERS, McpApp
 from afterword_server.routes import methods, signing, special
 
+_MCP_HEADERS = ("Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name")
 _SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "A key, or a token for one user."},
     "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE, "description": "From /v1/sign-in."},
@@ -48,6 +51,7 @@ class _Server(FastAPI):
 
 def create_app(memory: Memory[Any]) -> FastAPI:
     """`memory` gives the database and the settings; each key brings its own tenant. The caller closes it."""
+    mcp = McpApp()
     app = _Server(
         title="Afterword",
         version=version("afterword"),
@@ -55,12 +59,15 @@ def create_app(memory: Memory[Any]) -> FastAPI:
         docs_url=None,  # both pages would load scripts from elsewhere
         redoc_url=None,
         redirect_slashes=False,
+        lifespan=mcp.lifespan,
+        telemetry={"tracing": False, "logs": False},  # they would hold queries and what was refused
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.callers = Callers(memory)
     errors: dict[int | str, Any] = {code: {"model": Error, "description": text} for code, (_, text) in STATUSES.items()}
     for module in (methods, special, signing):
         app.include_router(module.router, responses=errors)
+    app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
 
     @app.get("/health", response_model=Health, responses={503: errors[503]}, openapi_extra={"security": []})
     def health() -> Response:
@@ -74,13 +81,13 @@ def create_app(memory: Memory[Any]) -> FastAPI:
     for kind in (AfterwordError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)
     settings = memory._settings.server
-    app.add_middleware(Gate, app.state.callers, settings.max_body_bytes)
+    app.add_middleware(Gate, app.state.callers, memory._settings)
     if settings.allowed_origins:  # for tokens alone: neither the cookie nor its header is allowed
         app.add_middleware(
             CORSMiddleware,
             allow_origins=settings.allowed_origins,
             allow_methods=["GET", "POST"],
-            allow_headers=["Authorization", "Idempotency-Key"],
+            allow_headers=["Authorization", "Idempotency-Key", *_MCP_HEADERS, *HEADERS.values()],
             expose_headers=["Retry-After"],
         )
     return app

@@ -73,7 +73,7 @@ class Confined(Authored):
     """For a token of one user."""
 
     def load(self, user_id: str, *args: Any, namespace: Namespaces = None, **options: Any) -> Context[Any]:
-        view = cast(Confined, self.for_tenant(self.tenant))
+        view = self.for_tenant(self.tenant)
         view._database = cast(Database, _Narrowed(self._database, self._readable(read_namespaces(namespace))))
         return Memory.load(view, self.caller.user(user_id), *args, namespace=namespace, **options)
 

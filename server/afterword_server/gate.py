@@ -8,6 +8,8 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from afterword.config import Settings
+from afterword_server import shortcut
 from afterword_server.callers import Callers
 from afterword_server.errors import Refused, failure
 from afterword_server.limits import SMALL_BODY, read_body
@@ -26,8 +28,9 @@ _HEADERS = {  # unless the route sets its own
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, callers: Callers, max_body_bytes: int) -> None:
-        self._app, self._callers, self._most = app, callers, max_body_bytes
+    def __init__(self, app: ASGIApp, callers: Callers, settings: Settings) -> None:
+        self._app, self._callers, self._most = app, callers, settings.server.max_body_bytes
+        self._shortcut = shortcut.Shortcut(settings.pool_size)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -43,7 +46,10 @@ class Gate:
             await send(message)
 
         try:
-            await self._app(scope, await self._admit(scope, receive), sending)
+            body = await self._admit(scope, receive)
+            is_load = body and (scope["method"], scope["path"]) == ("POST", shortcut.PATH) and not scope["query_string"]
+            quick = await self._shortcut.load(scope["afterword.caller"], body) if is_load else None
+            await (quick or self._app)(scope, _replayed(body, receive), sending)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -54,7 +60,8 @@ class Gate:
             _log(scope, status, time.perf_counter() - started)
         return None
 
-    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+    async def _admit(self, scope: Scope, receive: Receive) -> bytes:
+        """Returns the body."""
         path, headers = scope["path"].removeprefix(scope.get("root_path", "")), Headers(scope=scope)
         is_api, most = path.startswith("/v1"), min(self._most, SMALL_BODY)
         if (is_api and path != SIGN_IN) or path.startswith("/mcp"):
@@ -64,20 +71,24 @@ class Gate:
             unquote_to_bytes(scope["query_string"]).decode()
         except UnicodeDecodeError:  # replacing the bytes could make two people's ids the same
             raise Refused(400, "the query is not percent-encoded UTF-8") from None
-        if scope["method"] in ("GET", "HEAD"):
-            return receive
-        waiting = [await read_body(receive, headers.get("content-length", ""), most)]
-        if is_api and waiting[0] and not headers.get("content-type", "").lower().startswith("application/json"):
+        body = await read_body(receive, headers.get("content-length", ""), most)
+        if is_api and body and not headers.get("content-type", "").lower().startswith("application/json"):
             raise Refused(415, "send the body with `Content-Type: application/json`")
+        return body
 
-        async def again() -> Message:
-            return {"type": "http.request", "body": waiting.pop()} if waiting else await receive()
 
-        return again
+def _replayed(body: bytes, receive: Receive) -> Receive:
+    waiting = [body]
+
+    async def again() -> Message:
+        return {"type": "http.request", "body": waiting.pop()} if waiting else await receive()
+
+    return again
 
 
 def _log(scope: Scope, status: int, seconds: float) -> None:
     """The route as it is declared, since a path or a query is the caller's own text."""
     caller, route = scope.get("afterword.caller"), getattr(scope.get("route"), "path", None)
+    route = route or (scope["path"] if scope["path"] in (shortcut.PATH, "/mcp") else None)
     fields = {"route": route, "status": status, "ms": round(seconds * 1000, 1), "key": caller and caller.grant.root}
     log.info("request", extra=fields)

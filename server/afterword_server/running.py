@@ -4,10 +4,33 @@ import socket
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from afterword import ConfigError
 
+MAX_HEAD_BYTES = 2**18
 GRACE_SECONDS = 4  # with a worker's 25 s, still within the 30 s that platforms allow after SIGTERM
+
+
+class _Bounded(HttpToolsProtocol):
+    """httptools would gather an endless request line or header, from anyone, before the application sees it."""
+
+    _head: int | None = 0  # None while a body is read
+
+    def data_received(self, data: bytes) -> None:
+        if self._head is not None:
+            if self._head > MAX_HEAD_BYTES:
+                return self.send_400_response(f"the request line and headers are longer than {MAX_HEAD_BYTES:,} bytes")
+            self._head += len(data)
+        return super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head = 0
+        super().on_message_complete()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -21,6 +44,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         lifespan="on",
+        http=_Bounded,
         ws="none",
         log_config=None,
         access_log=False,  # it would hold the queries; the gate writes its own

@@ -9,6 +9,7 @@ from afterword_worker.cli.control import forget, history, rollback, set_
 from afterword_worker.cli.data import erase, export, import_, rebuild
 from afterword_worker.cli.ingest import ingest
 from afterword_worker.cli.keys import keys
+from afterword_worker.cli.mcp import mcp
 from afterword_worker.cli.operate import migrate, retry, status, worker
 from afterword_worker.cli.output import printable
 from afterword_worker.cli.serve import serve
@@ -32,6 +33,7 @@ class _Commands(click.Group):
         worker,
         serve,
         keys,
+        mcp,
         status,
         retry,
         migrate,

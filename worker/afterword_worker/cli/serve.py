@@ -34,17 +34,14 @@ log = logging.getLogger("afterword.server")
     envvar="AFTERWORD_LOG_FORMAT",
     help="[default: text on a terminal, otherwise json]",
 )
-@click.pass_context
-def serve(
-    context: click.Context, port: int | None, host: str | None, worker: bool | None, log_format: str | None, **spec: Any
-) -> None:
+def serve(port: int | None, host: str | None, worker: bool | None, log_format: str | None, **spec: Any) -> None:
     """Serve the HTTP API, MCP and the inspector. SIGTERM or Ctrl-C lets requests and calls in flight finish."""
     from afterword_server.app import create_app
     from afterword_server.running import listen, server_for
 
     start_logging(logging.INFO, as_json=log_format == "json" or (log_format is None and not sys.stderr.isatty()))
     settings = load_settings(**spec)
-    on_a_platform = context.get_parameter_source("port") is click.core.ParameterSource.ENVIRONMENT
+    on_a_platform = click.get_current_context().get_parameter_source("port") is click.core.ParameterSource.ENVIRONMENT
     host = host or ("0.0.0.0" if on_a_platform else "127.0.0.1")
     digesting = _worker(settings, spec) if (not settings.redis_url if worker is None else worker) else None
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn takes them over, and raises them again when it is done

@@ -18,6 +18,8 @@ from afterword.errors import (
 from afterword.knowledge.item import Item, Page, Relation
 from afterword.profile.default import UserProfile
 from afterword.profile.ttl import Ttl
+from afterword.store.activity import Activity
+from afterword.store.browsing import Listing, Transcript
 from afterword.store.editing import Edited
 from afterword.store.explaining import Explanation
 from afterword.store.forgetting import Removed
@@ -26,6 +28,7 @@ from afterword.store.rebuilding import Estimate
 from afterword.store.status import Status
 
 __all__ = [
+    "Activity",
     "AfterwordError",
     "AsyncMemory",
     "ConfigError",
@@ -38,6 +41,7 @@ __all__ = [
     "FlushTimeout",
     "InvalidInput",
     "Item",
+    "Listing",
     "Memory",
     "NotFound",
     "Page",
@@ -48,6 +52,7 @@ __all__ = [
     "Status",
     "StoreUnavailable",
     "StoreVersionError",
+    "Transcript",
     "Ttl",
     "UserProfile",
 ]

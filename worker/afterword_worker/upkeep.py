@@ -1,4 +1,4 @@
-"""Work that time brings, and no message: deleting old messages, and refreshing cached profiles."""
+"""Work that time brings, and no message: deleting old messages, refreshing profiles, and sampling the backlog."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from itertools import groupby
 
 from afterword.errors import StoreUnavailable
 from afterword.spec import DAY
-from afterword.store import retention
+from afterword.store import activity, retention
 from afterword.store.profiles import Profile
 from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
@@ -20,9 +20,11 @@ _EVERY = 5
 
 async def keep_up(services: Services, plans: list[Plan]) -> None:
     days = _shortest_retention(plans)
-    next_deletion = 0.0
+    next_deletion = next_sample = 0.0
     while True:
         try:
+            if time.monotonic() >= next_sample:
+                next_sample = await services.write(activity.sample) + time.monotonic()
             await refresh_profiles(services, plans)
             if days and time.monotonic() >= next_deletion:
                 await delete_old_messages(services, plans)

@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from afterword import tracing
 from afterword.client import flushing
 from afterword.client.base import Namespaces, in_an_outage, read_namespaces
+from afterword.client.browsing import Browsing
 from afterword.client.control import Control
 from afterword.client.explicit import Explicit
 from afterword.client.operations import Operations
@@ -43,7 +44,7 @@ class Options(TypedDict, total=False):
     embedder: Embed | str | None
 
 
-class Memory(Control, Explicit, Searching, Operations, Generic[P]):
+class Memory(Browsing, Control, Explicit, Searching, Operations, Generic[P]):
     """One for a process: it is thread-safe, and connects when it is first used. Settings left at None come from the
     environment and `afterword.toml`.
     """

@@ -209,3 +209,18 @@ def test_times_metadata_and_ids_are_kept(memory, database):
     assert rows[2][0] == pytest.approx(datetime.now().timestamp(), abs=30)
     assert (json.loads(rows[0][2]), rows[0][3]) == ({"run": str(run)}, "bot")
     assert memory.load("7").pending == 3
+
+
+@only_sqlite
+@pytest.mark.parametrize("earlier", [[], turn("Before", "Let me check.")])
+def test_a_grown_turn_that_repeats_an_answer_keeps_its_order(memory, earlier):
+    said = [
+        user("Weather?"),
+        assistant("Let me check."),
+        assistant("Hm."),
+        assistant("Let me check."),
+        assistant("Sun"),
+    ]
+    for size in (2, 4, 4, 5):
+        memory.enqueue([*earlier, *said[:size]], "ada", "s1", turn_id="t1")
+    assert history(memory) == [*earlier, *said]

@@ -4,6 +4,7 @@ Clients resend: a retry, their whole history, a sliding window. People also repe
 there are any. Otherwise only a run of messages that lines up with the stored session is a resend: in doubt, keep.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,10 +62,28 @@ def _same(one: Mark, other: Mark) -> bool:
 
 
 def _retried(incoming: Sequence[Mark], turn: Sequence[Mark]) -> dict[int, int | None]:
-    places: dict[str, list[int]] = {}
+    """A history may come before the turn, so its questions are sought from the end. The turn may have grown, so of
+    equal answers to one question the first are the stored ones.
+    """
+    questions: dict[str, list[int]] = {}
+    answers: dict[str, dict[int, deque[int]]] = {}  # by fingerprint, then by the place of their question
+    question = -1
     for index, mark in enumerate(incoming):
-        places.setdefault(mark.fingerprint, []).append(index)
-    return {places[mark.fingerprint].pop(): mark.seq for mark in reversed(turn) if places.get(mark.fingerprint)}
+        if mark.role == "user":
+            questions.setdefault(mark.fingerprint, []).append(question := index)
+        else:
+            answers.setdefault(mark.fingerprint, {}).setdefault(question, deque()).append(index)
+    asked = {mark.seq: questions[mark.fingerprint].pop() for mark in reversed(turn) if questions.get(mark.fingerprint)}
+
+    pairs: dict[int, int | None] = {index: seq for seq, index in asked.items()}
+    for mark in turn:
+        question = asked.get(mark.seq, question)
+        if places := answers.get(mark.fingerprint):
+            to = question if question in places else next(reversed(places))
+            pairs[places[to].popleft()] = mark.seq
+            if not places[to]:
+                del places[to]
+    return pairs
 
 
 def _lined_up(

@@ -204,3 +204,11 @@ def test_a_damaged_conversation_is_read_or_refused(dump, random, junk):
     at[key] = junk
     with suppress(InvalidInput):
         assert not any(role == "user" and formats.FOUND in words for role, words in said(given))
+
+
+@pytest.mark.parametrize("kind", ["Text", " text ", "TEXT"])
+def test_a_parts_type_is_read_in_any_spelling(kind):
+    export = {"chat_messages": [{"sender": "human", "content": [{"type": kind, "text": "I'm Ada."}]}]}
+    assert [message.text for message in read_submission(export, tenant="t", user_id="u", session_id="s").messages] == [
+        "I'm Ada."
+    ]

@@ -355,3 +355,24 @@ def test_the_estimate_comes_before_the_first_call_and_forgotten_text_stays_away(
     run("forget", "7", "--session", "12")
     Path("a.csv").write_text(table([*WANTED, ("7", "12", "user", "More", AT + 900)]))
     assert ingest("a.csv")["stored"] == 1
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("title", "rows"),
+    [("Zeit", dated("%d.%m.%Y %H:%M")), ("logged", dated("%b %d, %Y %H:%M")), ("logged_at", timed(int))],
+)
+def test_the_only_column_of_moving_times_is_the_time(database, title, rows):
+    others = [(*row, f"14155550{number}00"[:10], "1.2.3", "May") for number, row in enumerate(rows)]
+    Path("log.csv").write_text(table(others, [*HEADER[:4], title, "phone", "version", "agent name"]))
+    ingest("log.csv")
+    assert stored(database) == WANTED
+
+
+@only_sqlite
+def test_a_column_of_other_times_is_asked_about(database):
+    rows = [(*row[:4], "1990-05-17") for row in WANTED]
+    Path("log.csv").write_text(table(rows, [*HEADER[:4], "born"]))
+    assert "times under 'born'" in ingest("log.csv", status=2)["errors"][0]["error"]
+    Path("log.csv").write_text(table(rows, [*HEADER[:4], "born", "time"]))
+    assert ingest("log.csv")["stored"] == 4

@@ -29,7 +29,7 @@ def pieces(content: object, place: str) -> Iterator[Piece]:
 
 
 def part(data: Data, place: str) -> Iterator[Piece]:
-    kind = str(data.get("type") or ("text" if "text" in data else ""))
+    kind = str(data.get("type") or ("text" if "text" in data else "")).strip().lower()
     if kind in _TEXT or kind in _MEDIA or kind in _FILES:
         yield _shown(data, kind, place)
     elif kind in ("tool_use", "tool_call"):  # Anthropic, LangChain
@@ -56,7 +56,7 @@ def result_text(output: object, place: str) -> str:
 def _in_result(item: object, place: str) -> str | None:
     """None for data that merely has a key called type, such as a directory's entry."""
     data = as_data(item) or {}
-    kind = str(data.get("type"))
+    kind = str(data.get("type")).strip().lower()
     is_media = (kind in _MEDIA or kind in _FILES) and not data.keys().isdisjoint(_SOURCES)
     return _shown(data, kind, place) if is_media or (kind in _TEXT and isinstance(data.get(_TEXT[kind]), str)) else None
 

@@ -12,6 +12,10 @@ from afterword.messages import read_time
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([/.-])(\d\d?)\2(?:\d\d){1,2}(?!\d)")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
 _ABSENT = frozenset(("", "0", "0.0", "null", "none", "nan", "nat", "n/a", "na", "-", "\\n"))
+_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(?!\d)|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d )|\d\d?/\d\d?/\d\d$")
+_WRITTEN = re.compile(r"(?=.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b(19|20)\d\d\b)", re.I)
+_EPOCH = re.compile(r"[12]\d{9}(\d{3}|[.,]\d+)?")
+_OF_TIMES = re.compile(r"time|date|stamp|epoch|unix|creat|[_ -](at|on|ts|ms)$", re.I)
 _NO_DATE = datetime(1, 1, 1)
 
 
@@ -66,6 +70,20 @@ class Times:
         except (ValueError, OverflowError):
             return None
         return None if at.year == _NO_DATE.year else at
+
+
+def holds_times(title: str, cells: list[str]) -> bool:
+    """Whether most of a column looks so. Ten digits are as often a telephone number, so their title must agree."""
+
+    def is_time(text: str) -> bool:
+        if _EPOCH.fullmatch(text):
+            return bool(_OF_TIMES.search(title))
+        return len(text) < 70 and bool(_DATE.match(text) or (_WRITTEN.match(text) and Times(None)._spelled(text)))
+
+    filled = [text for cell in cells if (text := cell.strip()).lower() not in _ABSENT]
+    with suppress(InvalidInput):
+        return sum(map(is_time, filled)) * 2 > len(filled)
+    return True  # a time with a zone's name, which will be refused in its row
 
 
 def _evident(match: re.Match[str]) -> str | None:

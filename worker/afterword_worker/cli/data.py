@@ -1,14 +1,20 @@
 """The commands that concern all that is stored of users: `rebuild`, `erase`, `export` and `import`."""
 
 import io
+import re
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
 from afterword import Estimate, Memory
+from afterword.store.transfer import FORMAT
 from afterword.text import plural
 from afterword_worker.cli import options
+from afterword_worker.cli.mem0 import Importer
 from afterword_worker.cli.output import echo_json, printable, table
+from afterword_worker.cli.progress import Tally
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
@@ -91,12 +97,45 @@ def export(user: str | None, output: str | None, tenant: str | None) -> None:
 @click.command("import")
 @click.argument("file")
 @click.option("--tenant", help="Put the users into this tenant.  [default: each into their own]")
+@click.option("--user", help="Whose Mem0 memories they are, where they do not say.")
+@options.spec
 @options.as_json
-def import_(file: str, tenant: str | None, as_json: bool) -> None:
-    """Add the users of an export: all of them or, at any fault, none."""
-    with Memory(tenant="default" if tenant is None else tenant) as memory:
+def import_(file: str, tenant: str | None, user: str | None, spec: str, as_json: bool) -> None:
+    """Add the users of an export (all of them or, at any fault, none), or memories that were exported from Mem0."""
+    with Memory(tenant="default" if tenant is None else tenant, spec=spec) as memory:
+        if not _is_own_export(file):
+            return _import_mem0(memory, file, user, as_json)
+        if user is not None:
+            raise click.UsageError("--user is for Mem0's memories; an export of Afterword names its users")
         counts = memory.import_file(file, all_tenants=tenant is None)
     return echo_json(counts) if as_json else click.echo(f"Imported {_sizes(counts)}.")
+
+
+def _is_own_export(file: str) -> bool:
+    """By its header, in any encoding. A pipe is not looked into, since it can be read only once."""
+    with suppress(OSError):
+        if Path(file).is_file():
+            with Path(file).open("rb") as opened:
+                head = opened.read(1024).replace(b"\0", b"")
+            return bool(re.match(rb'[^{\[]*\{[^{}]*"format"\s*:\s*"%b"' % FORMAT.encode(), head))
+    return False
+
+
+def _import_mem0(memory: Memory, file: str, user: str | None, as_json: bool) -> None:
+    importer = Importer(memory, user, (tally := Tally()).fault)
+    importer.run(file)
+    counts, reader = importer.counts, importer.reader
+    if reader.announced > reader.seen:
+        click.echo(
+            f"This holds {reader.seen:,} of {reader.announced:,} memories; import the other pages too.", err=True
+        )
+    if as_json:
+        echo_json({**counts, "bad": tally.counts["bad"], "errors": tally.errors})
+    elif counts.total() or not tally.errors:
+        sizes = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count or name == "memories")
+        click.echo(f"Imported from Mem0: {sizes}.")
+    if tally.errors:
+        click.get_current_context().exit(2)
 
 
 def _sizes(counts: dict[str, int]) -> str:

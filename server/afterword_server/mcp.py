@@ -44,7 +44,7 @@ def tools_for(
     read_only: bool = False,
     without: Collection[str] = (),
 ) -> Tools:
-    """What a key or a token allows. A token brings its user and its namespaces, and `namespace` can only narrow them."""
+    """What a key or a token allows. A token brings its user and its namespaces, which `namespace` can narrow."""
     caller.require("read")
     if (user := caller.user_id if user_id is None else user_id) is None:
         raise Refused(
@@ -90,8 +90,8 @@ def create_server(bind: Callable[[Context], Tools]) -> Server[Any]:
 async def serve_stdio(bind: Callable[[], Tools]) -> None:
     """Until standard input ends. Meanwhile the SDK sends whatever else is printed to standard error."""
     server = create_server(lambda _: bind())
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 class McpApp:

@@ -13,11 +13,12 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route
 
 from afterword import AfterwordError, Memory
+from afterword_server import inspector
 from afterword_server.callers import COOKIE, HEADER, Callers
 from afterword_server.errors import STATUSES, Error, answer, failure
 from afterword_server.gate import Gate
 from afterword_server.mcp import HEADERS, McpApp
-from afterword_server.routes import methods, signing, special
+from afterword_server.routes import browse, methods, signing, special
 
 _MCP_HEADERS = ("Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name")
 _SCHEMES = {
@@ -65,8 +66,9 @@ def create_app(memory: Memory[Any]) -> FastAPI:
     )
     app.state.callers = Callers(memory)
     errors: dict[int | str, Any] = {code: {"model": Error, "description": text} for code, (_, text) in STATUSES.items()}
-    for module in (methods, special, signing):
+    for module in (methods, special, signing, browse):
         app.include_router(module.router, responses=errors)
+    app.include_router(inspector.router)
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
 
     @app.get("/health", response_model=Health, responses={503: errors[503]}, openapi_extra={"security": []})

@@ -10,10 +10,9 @@ from afterword import Context, Edited, Memory, Removed
 from afterword.client.base import Namespaces, read_namespaces
 from afterword.context import Material
 from afterword.messages import read_id
-from afterword.profile.edits import Action, locate
-from afterword.profile.fold import State
+from afterword.profile.edits import Action
 from afterword.spec import Published
-from afterword.store import editing, owners, profiles, recall, transfer
+from afterword.store import editing, owners, profiles, recall, specs, transfer
 from afterword.store.database import Database
 from afterword.store.editing import Editor
 from afterword.store.keys import AGENT, END_USER, SHARED, Grant
@@ -78,10 +77,13 @@ class Confined(Authored):
         return Memory.load(view, self.caller.user(user_id), *args, namespace=namespace, **options)
 
     def forget(self, user_id: str, field: str | None = None, *args: Any, **options: Any) -> Removed:
+        """A value is forgotten in every spec that holds it under that name, so each has a say."""
         self.caller.require("write")
-        if self.caller.user(user_id) and field is not None:
-            self._database.read(self._check_field, self._published(options.get("spec")), read_id(field, "field"))
-        return super().forget(user_id, field, *args, **options)
+        if field is not None:
+            self._check_known(self._published(options.get("spec")))
+            for spec in self._database.read(specs.published).values():
+                self._database.read(self._check_field, spec, read_id(field, "field"))
+        return super().forget(self.caller.user(user_id), field, *args, **options)
 
     def export(self, user_id: str | None = None, *, to: Any, all_tenants: bool = False) -> dict[str, int]:
         scope, write = self._scope(self.caller.user(user_id or ""), None, None), cast(TextIO, to).write
@@ -107,6 +109,7 @@ class Confined(Authored):
         editor = self._editor(user_id, by, spec)
         if not editor.spec.profile:
             return super()._edit(action, user_id, field, value, pin, by, spec)
+        self._check_known(editor.spec)
 
         def edit(connection: Connection) -> Edited:
             owners.lock_or_create(connection, self.tenant, user_id)  # so that no pin comes between check and edit
@@ -122,19 +125,21 @@ class Confined(Authored):
             raise Refused(403, "this token does not read that namespace")
         return [name for name in namespaces if name in allowed]
 
-    def _check_field(self, connection: Connection, spec: Published, field: str) -> None:
+    def _check_known(self, spec: Published) -> None:
         if spec.name not in self._settings.specs:
             raise Refused(403, f"the server's afterword.toml lacks the spec {spec.name!r}, and so its read_only fields")
-        closed = [locate(name, spec.schema, State()) for name in self._settings.specs[spec.name].read_only]
+
+    def _check_field(self, connection: Connection, spec: Published, field: str) -> None:
+        closed = list(own.read_only) if (own := self._settings.specs.get(spec.name)) else []
         if user := owners.find(connection, self.tenant, str(self.caller.user_id)):
             profile = Profile(user.id, spec)
             pins = select(changes.c.path, changes.c.author).where(profiles.IS_OWN, changes.c.op == "pin")
             by = {tuple(path): author for path, author in connection.execute(pins.order_by(changes.c.id), profile.key)}
             held = profiles.current(connection, profile, user.now).pins
-            closed += [path for path in held if by.get(path) != END_USER]
-        for name in (".".join(path) + "." for path in closed):
-            if name.startswith(f"{field}.") or f"{field}.".startswith(name):
-                raise Refused(403, f"{name[:-1]} is pinned or read-only, so this token cannot change it")
+            closed += [".".join(path) for path in held if by.get(path) != END_USER]
+        for name in closed:
+            if f"{name}.".startswith(f"{field}.") or field.startswith(f"{name}."):
+                raise Refused(403, f"{name} is pinned or read-only, so this token cannot change it")
 
 
 class _Narrowed:

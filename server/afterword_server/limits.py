@@ -1,9 +1,9 @@
 """Limits on rate and on bodies."""
 
 import re
-import time
 from collections.abc import Hashable
 from itertools import accumulate
+from time import monotonic
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -26,12 +26,12 @@ class Rate:
         self._busy_until: dict[Hashable, float] = {}
 
     def wait(self, name: Hashable) -> float:
-        return max(self._busy_until.get(name, 0) - self._slack - time.monotonic(), 0) if name in self._busy_until else 0
+        return max(self._busy_until.get(name, 0) - self._slack - monotonic(), 0) if name in self._busy_until else 0
 
     def take(self, name: Hashable) -> None:
         if wait := self.wait(name):
             raise Refused(429, retry_after=wait)
-        now = time.monotonic()
+        now = monotonic()
         if len(self._busy_until) >= _REMEMBERED:
             self._busy_until = dict(list(self._busy_until.items())[_REMEMBERED // 2 :])
         self._busy_until[name] = max(self._busy_until.pop(name, now), now) + self._step

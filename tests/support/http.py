@@ -3,13 +3,17 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from starlette.testclient import TestClient
 
 from afterword.store import keys
 from afterword_server.app import create_app
+from afterword_server.running import listen, server_for
 from tests.support.processes import COMMAND
 from tests.support.servers import wait_for
 
@@ -31,6 +35,13 @@ class Api:
         self.memory, self.app = memory, create_app(memory)
         self.http, self.admin = TestClient(self.app), new_key(memory)
 
+    def __enter__(self):
+        self.http.__enter__()
+        return self
+
+    def __exit__(self, *_):
+        self.http.__exit__(None, None, None)
+
     def send(self, secret, name, /, **arguments):
         headers = bearer(secret) if isinstance(secret, str) else secret
         if name in ("me", "profile", "explain", "get", "entity", "neighbours", "history", "status", "export"):
@@ -47,6 +58,20 @@ class Api:
 
     def token(self, user_id, key=None, **options):
         return self.call(key or self.admin, "tokens", user_id=user_id, **options)["token"]
+
+
+@contextmanager
+def serving(memory):
+    """On a thread of this process. Yields the address."""
+    with listen("127.0.0.1", 0) as listener:
+        url, server = f"http://127.0.0.1:{listener.getsockname()[1]}", server_for(create_app(memory))
+        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        try:
+            wait_for(lambda: server.started)
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 class ServerProcess(subprocess.Popen):
@@ -69,3 +94,27 @@ class ServerProcess(subprocess.Popen):
         self.kill()
         self.wait()
         self._log.close()
+
+
+def fuzz(url, secret, *options):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "run",
+        f"{url}/openapi.json",
+        "--checks",
+        checks,
+        "--seed",
+        "1",
+    ]
+    command += [
+        "-H",
+        f"Authorization: Bearer {secret}",
+        "--generation-database",
+        "none",
+        "--suppress-health-check",
+        "all",
+    ]
+    return subprocess.run([*command, *options], capture_output=True, text=True)

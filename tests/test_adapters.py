@@ -483,3 +483,24 @@ def test_search_brings_what_the_question_is_about(memory, model, name):
     for search in (False, True):
         RUNS[name](memory, {"search": search, "max_tokens": 250})
     assert [("her cat" in prompt, "bicycle" in prompt) for prompt in model.prompts] == [(False, True), (True, False)]
+
+
+def test_the_agents_session_stores_a_retried_question_once_and_a_repeated_one_again(memory, stored):
+    card = "My card is 4111 1111 1111 1111"
+
+    async def run(*steps):
+        session = AfterwordSession(memory, "ada", "s1")
+        await session.get_items()
+        for items in steps:
+            await session.add_items(items)
+
+    for steps in (
+        [[user(card)]],
+        [[user(card)], [assistant("Ok")]],
+        [[user("a"), user("b")]],
+        [[user("a"), user("b")]],
+    ):
+        asyncio.run(run(*steps))
+    for _ in range(2):
+        asyncio.run(run([user("yes")], [assistant("Ok")]))
+    assert stored()[1:] == ["Ok", "a", "b", "yes", "Ok", "yes", "Ok"]

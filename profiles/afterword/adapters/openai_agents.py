@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, cast
 from uuid import uuid4
 
 from agents import FunctionTool, RunContextWrapper, SessionSettings, TResponseInputItem
 
 from afterword.adapters.session import AnyMemory, SessionMemory
-from afterword.adapters.turns import Turn
-from afterword.errors import InvalidInput
+from afterword.adapters.turns import Turn, said
+from afterword.errors import InvalidInput, StoreUnavailable
+from afterword.masking import mask
 from afterword.messages import ChatMessage, Message
 from afterword.store import session_end
 from afterword.text import to_json
@@ -29,12 +31,13 @@ class AfterwordSession:
         options.setdefault("include_tools", True)
         self._session: SessionMemory[Any] = SessionMemory(memory, user_id, session_id, **options)
         self.session_id = self._session.session_id
-        self._is_search_due = False
+        self._is_search_due = self._was_answered = False
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """`limit` counts the history. Memory comes before it as one system message."""
         context = await self._session.aload()
         self._is_search_due = self._session.search and limit is None
+        self._was_answered = bool(context.messages) and context.messages[-1]["role"] != "user"
         items = [item for body in context.messages for item in _items(body)]
         return context.inject(items if limit is None else items[max(len(items) - limit, 0) :]) if limit != 0 else []
 
@@ -50,10 +53,8 @@ class AfterwordSession:
         if self._is_search_due:
             self._is_search_due = False
             log.warning("memory was not searched: run with RunConfig(session_input_callback=session.with_input)")
-        turn = Turn.last_of(items)
-        # The SDK adds each item once. Only a question comes again, when a run that failed is retried.
-        added = Turn([], [*turn.earlier, *turn.messages], is_only_new=True)
-        await self._session.awaited(self._session.record, added, id=None if turn.question else uuid4().hex)
+        was_answered, self._was_answered = self._was_answered, False
+        await self._session.awaited(self._add, said(items), was_answered)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Forget the last message, with what was learned from it."""
@@ -64,12 +65,26 @@ class AfterwordSession:
         session = self._session
         await session.awaited(session.memory.forget, session.user_id, session_id=session.session_id)
 
+    def _add(self, new: list[Message], was_answered: bool) -> None:
+        """The SDK adds each item once. Only a question without an answer comes again, when a failed run is retried."""
+        session, asked = self._session, [m.text for m in takewhile(lambda message: message.role == "user", new)]
+        if asked and not was_answered:
+            try:
+                last = session.memory._database.read(session_end.last_kept, session._names, len(asked))
+            except StoreUnavailable as error:
+                return session.memory._tolerate(error)
+            waiting = [Message(row.body).text for row in reversed(last) if row.body["role"] == "user"]
+            if waiting and (waiting == asked or waiting == list(map(mask, asked))):
+                new = new[len(asked) :]
+        session.record(Turn([], new), id=uuid4().hex)
+        return None
+
     def _pop(self) -> TResponseInputItem | None:
         session = self._session
-        if not (last := session.memory._database.read(session_end.last_kept, session._names)):
-            return None
-        session.memory.forget(session.user_id, message_id=last.message_id, session_id=session.session_id)
-        return cast(TResponseInputItem, list(_items(last.body))[-1])
+        for last in session.memory._database.read(session_end.last_kept, session._names, 1):
+            session.memory.forget(session.user_id, message_id=last.message_id, session_id=session.session_id)
+            return cast(TResponseInputItem, list(_items(last.body))[-1])
+        return None
 
 
 def tools(select: Callable[[Any], AfterwordSession] | None = None, **options: Any) -> list[FunctionTool]:

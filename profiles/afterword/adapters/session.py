@@ -20,6 +20,7 @@ from afterword.tools import Tools
 A = ParamSpec("A")
 R = TypeVar("R")
 AnyMemory = Memory[Any] | AsyncMemory[Any]
+_LOOP_MESSAGES = 32  # how far back the start of a tool loop is sought
 
 
 class SessionMemory(Generic[P]):
@@ -87,6 +88,6 @@ class SessionMemory(Generic[P]):
         return id
 
     def _id(self, turn: Turn, resumes: bool) -> str:
-        stored = self.memory._database.read(session_end.recent, self._names)
+        stored = self.memory._database.read(session_end.recent, self._names, _LOOP_MESSAGES if resumes else 1)
         secret = stored[0].secret if stored else self.memory._database.write(session_end.secret, self._names)
         return turn.id_after(stored, secret, resumes=resumes)

@@ -23,7 +23,6 @@ class Turn:
     earlier: list[Message]
     messages: list[Message]
     anchor: str = ""
-    is_only_new: bool = False  # its sender never repeats a question that was answered
 
     @classmethod
     def last_of(cls, history: Iterable[object], anchor: str = "") -> "Turn":
@@ -54,12 +53,8 @@ class Turn:
         ids = [(row.turn_id or "").partition("+")[0] for row in stored]
         asked = f"ask:{_digest([self.messages[0].identity], secret)}:"
         exact = f"{asked}{_digest([self.anchor, *(message.identity for message in self.earlier)], secret)}:"
-        if (
-            resumes and self.question
-        ):  # the history may have been trimmed since, or another call may have come in between
+        if resumes and self.question:  # the history may have been trimmed since, or another call have come between
             found = [key for key in ids[:1] if key.startswith(asked)] + [key for key in ids if key.startswith(exact)]
-        elif self.is_only_new and stored and stored[0].role != "user":
-            found = []
         else:
             found = [key for key in ids[:1] if key.startswith(exact)]
         return found[0] if found else exact + uuid4().hex[:12]

@@ -13,21 +13,22 @@ _SESSION = (
     .where(owners.IS_NAMED, sessions.c.session_id == bindparam("session_id"))
 )
 _LATEST = (
-    select(select(users.c.secret).where(owners.IS_NAMED).scalar_subquery().label("secret"))
-    .add_columns(*messages.c["turn_id", "role", "message_id"])
+    select(messages.c.turn_id)
     .where(messages.c.session == _SESSION.scalar_subquery(), messages.c.role != "system")
     .order_by(messages.c.seq.desc())
+    .limit(bindparam("size"))
 )
-_RECENT = _LATEST.limit(32)
-_LAST_KEPT = _LATEST.add_columns(messages.c.body).where(messages.c.body.is_not(None)).limit(1)
+_RECENT = _LATEST.add_columns(select(users.c.secret).where(owners.IS_NAMED).scalar_subquery().label("secret"))
+_KEPT = _LATEST.add_columns(*messages.c["message_id", "body"]).where(messages.c.body.is_not(None))
 
 
-def recent(connection: Connection, names: dict[str, str]) -> Sequence[AnyRow]:
-    return connection.execute(_RECENT, names).all()
+def recent(connection: Connection, names: dict[str, str], size: int) -> Sequence[AnyRow]:
+    """Newest first, as in `last_kept`."""
+    return connection.execute(_RECENT, {**names, "size": size}).all()
 
 
-def last_kept(connection: Connection, names: dict[str, str]) -> AnyRow | None:
-    return connection.execute(_LAST_KEPT, names).first()
+def last_kept(connection: Connection, names: dict[str, str], size: int) -> Sequence[AnyRow]:
+    return connection.execute(_KEPT, {**names, "size": size}).all()
 
 
 def secret(connection: Connection, names: dict[str, str]) -> str:

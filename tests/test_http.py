@@ -14,6 +14,7 @@ import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from afterword import Memory, StoreUnavailable
@@ -21,8 +22,9 @@ from afterword.config import ServerSettings
 from afterword.store import transfer
 from afterword_server import limits
 from afterword_server.errors import STATUSES, Refused
+from afterword_server.routes.answers import TenantStatus
 from tests.conftest import only_postgresql, only_sqlite
-from tests.support.chat import turn
+from tests.support.chat import sql, turn
 from tests.support.http import BROWSER, Api, bearer, fuzz, new_key, serving
 
 MANUAL = (Path(__file__).parent.parent / "docs/http.md").read_text()
@@ -112,6 +114,14 @@ def test_errors_have_one_shape_and_logs_hold_no_text(api, caplog, monkeypatch):
     assert post(r'{"user_id": "\ud800"}') == post('{"user_id": "a", "max_tokens": 1e30}') == 422
     assert problem(api.send(api.token("ada"), "remember", text="x" * 2**20)) == 413
     assert post(r'{"text": "a", "user_id": "a", "metadata": {"\ud800": NaN}}', "/v1/remember") == 422
+    assert problem(api.send(api.admin, "export", user_id="")) == 422  # and not the whole tenant
+    assert problem(api.send(api.admin, "remember", text="a", user_id="a", at=20260301)) == 422
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "MAX_IN_FLIGHT", 1)
+        with (counted := limits.InFlight()).one_of("a"), counted.one_of("b"), pytest.raises(Refused):
+            counted.one_of("a").__enter__()
+        assert api.status(api.admin, "me") == api.status(api.admin, "me") == 200
+    assert api.http.post("/v1/load", content='{"user_id": "a"}'.encode("utf-8-sig"), headers=key | JSON).is_success
     halved = r'{"user_id": "a", "session_id": "s", "messages": {"role": "user", "content": "[[\ud83d"}}'
     assert api.http.post("/v1/enqueue", content=halved, headers=key | JSON).json()["stored"] == 1
 
@@ -203,6 +213,17 @@ def test_the_manuals_examples_run(memory):
         ]
     assert "I live in Turin." in shown[0] and "I live in Turin." in Path("ada.jsonl").read_text()
     assert "I like tea." in shown[1] and memory.explain("team/Zoë").values[0].by == "user"
+
+
+@only_sqlite
+def test_the_status_of_failed_work_has_the_shapes_of_the_document(api, database):
+    api.memory.enqueue(turn("Hi"), "ada", "s1")
+    sql(database, "UPDATE afterword_work SET error = 'refused' WHERE seq = 1")
+    sql(database, "INSERT INTO afterword_rejects VALUES ('job', 'default', NULL, '{}', 'unreadable', 1)")
+    sql(database, "INSERT INTO afterword_usage VALUES (1, 'default', 'default', 'm', 'w', 1, 1, 1, 0.5)")
+    status, shape = api.call(api.admin, "status"), TypeAdapter(TenantStatus)
+    assert [len(status[name]) for name in ("delays", "failures", "usage")] == [1, 2, 1]
+    assert shape.dump_python(shape.validate_python(status)) == status
 
 
 @only_postgresql

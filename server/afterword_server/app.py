@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy import select
@@ -65,6 +66,7 @@ def create_app(memory: Memory[Any]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.callers = Callers(memory)
+    app.state.exports = CapacityLimiter(max(memory._settings.pool_size // 2, 1))  # the rest stay free for agents
     errors: dict[int | str, Any] = {code: {"model": Error, "description": text} for code, (_, text) in STATUSES.items()}
     for module in (methods, special, signing, browse):
         app.include_router(module.router, responses=errors)

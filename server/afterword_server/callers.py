@@ -32,17 +32,13 @@ class Callers:
         self._suspects = asyncio.Lock()
 
     async def admit(self, scope: Scope, headers: Headers, *, cookies: bool) -> Caller:
-        if given := headers.get("authorization"):
-            scheme, _, secret = given.partition(" ")
-            caller = await self.find(scope, secret.strip() if scheme.lower() == "bearer" else "", ("key", "token"))
-        elif cookies and (secret := cookie_parser(headers.get("cookie", "")).get(COOKIE, "")):
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":  # any other is for a proxy in front
+            return await self.find(scope, secret.strip(), ("key", "token"))
+        if cookies and (secret := cookie_parser(headers.get("cookie", "")).get(COOKIE, "")):
             check_site(headers)
-            caller = await self.find(scope, secret, ("browser",))
-        else:
-            raise Refused(
-                401, "send a key or a token as `Authorization: Bearer ...`; `afterword keys create` makes one"
-            )
-        return caller
+            return await self.find(scope, secret, ("browser",))
+        raise Refused(401, "send a key or a token as `Authorization: Bearer ...`; `afterword keys create` makes one")
 
     async def find(self, scope: Scope, secret: str, kinds: tuple[keys.Kind, ...]) -> Caller:
         hashed, asked = keys.digest(secret), time.monotonic()

@@ -10,9 +10,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from afterword.config import Settings
 from afterword_server import shortcut
+from afterword_server.access import caller_of
 from afterword_server.callers import Callers
 from afterword_server.errors import Refused, failure
-from afterword_server.limits import SMALL_BODY, read_body
+from afterword_server.limits import SMALL_BODY, InFlight, read_body
 
 log = logging.getLogger("afterword.server")
 
@@ -30,7 +31,7 @@ _HEADERS = {  # unless the route sets its own
 class Gate:
     def __init__(self, app: ASGIApp, callers: Callers, settings: Settings) -> None:
         self._app, self._callers, self._most = app, callers, settings.server.max_body_bytes
-        self._shortcut = shortcut.Shortcut(settings.pool_size)
+        self._shortcut, self._in_flight = shortcut.Shortcut(settings.pool_size), InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,10 +47,8 @@ class Gate:
             await send(message)
 
         try:
-            body = await self._admit(scope, receive)
-            is_load = body and (scope["method"], scope["path"]) == ("POST", shortcut.PATH) and not scope["query_string"]
-            quick = await self._shortcut.load(scope["afterword.caller"], body) if is_load else None
-            await (quick or self._app)(scope, _replayed(body, receive), sending)
+            with self._in_flight.one_of((headers := Headers(scope=scope)).get("authorization", "")):
+                await self._answer(scope, await self._admit(scope, headers, receive), receive, sending)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -60,9 +59,14 @@ class Gate:
             _log(scope, status, time.perf_counter() - started)
         return None
 
-    async def _admit(self, scope: Scope, receive: Receive) -> bytes:
+    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        is_load = (scope["method"], scope["path"]) == ("POST", shortcut.PATH) and not scope["query_string"]
+        quick = await self._shortcut.load(caller_of(scope), body) if is_load else None
+        await (quick or self._app)(scope, _replayed(body, receive), send)
+
+    async def _admit(self, scope: Scope, headers: Headers, receive: Receive) -> bytes:
         """Returns the body."""
-        path, headers = scope["path"].removeprefix(scope.get("root_path", "")), Headers(scope=scope)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         is_api, most = path.startswith("/v1"), min(self._most, SMALL_BODY)
         if (is_api and path != SIGN_IN) or path.startswith("/mcp"):
             caller = scope["afterword.caller"] = await self._callers.admit(scope, headers, cookies=is_api)

@@ -1,8 +1,11 @@
 """Limits on rate and on bodies."""
 
 import re
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate
+from math import inf
 from time import monotonic
 
 from starlette.concurrency import run_in_threadpool
@@ -12,6 +15,7 @@ from starlette.types import Receive
 from afterword_server.errors import Refused
 
 MAX_DEPTH = 64
+MAX_IN_FLIGHT = 1000
 SMALL_BODY = 2**20  # for a token, and for a caller who has not signed in
 _REMEMBERED = 50_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -26,7 +30,7 @@ class Rate:
         self._busy_until: dict[Hashable, float] = {}
 
     def wait(self, name: Hashable) -> float:
-        return max(self._busy_until.get(name, 0) - self._slack - monotonic(), 0) if name in self._busy_until else 0
+        return max(self._busy_until.get(name, -inf) - self._slack - monotonic(), 0)
 
     def take(self, name: Hashable) -> None:
         if wait := self.wait(name):
@@ -35,6 +39,25 @@ class Rate:
         if len(self._busy_until) >= _REMEMBERED:
             self._busy_until = dict(list(self._busy_until.items())[_REMEMBERED // 2 :])
         self._busy_until[name] = max(self._busy_until.pop(name, now), now) + self._step
+
+
+class InFlight:
+    """While the database is silent, requests that keep coming would pile up in memory."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+
+    @contextmanager
+    def one_of(self, name: str) -> Iterator[None]:
+        if name and self._counts[name] >= MAX_IN_FLIGHT:
+            raise Refused(429, f"this key or token has {MAX_IN_FLIGHT} requests in flight", retry_after=1)
+        self._counts[name] += 1
+        try:
+            yield
+        finally:
+            self._counts[name] -= 1
+            if not self._counts[name]:
+                del self._counts[name]
 
 
 async def read_body(receive: Receive, declared: str, most: int) -> bytes:

@@ -17,7 +17,7 @@ _ARGUMENTS = arguments_of("load")
 
 
 class Shortcut:
-    """Its threads are its own, so that no export or erasure keeps a `load` waiting for one."""
+    """It has no more threads than there are connections, since others would only contend for the interpreter."""
 
     def __init__(self, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "afterword-load")

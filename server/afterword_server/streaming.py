@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from anyio import CapacityLimiter, to_thread
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
@@ -35,10 +36,10 @@ class _Spool:
             self._file.close()
 
 
-async def streamed(write: Callable[[Any], object]) -> Response:
+async def streamed(write: Callable[[Any], object], turns: CapacityLimiter) -> Response:
     """A failure before the first chunk is an ordinary error, and a later one breaks the connection."""
     spool = _Spool()
-    writing = asyncio.ensure_future(run_in_threadpool(write, spool))
+    writing = asyncio.ensure_future(to_thread.run_sync(write, spool, limiter=turns))
     writing.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     async def chunks() -> AsyncIterator[bytes]:

@@ -17,7 +17,7 @@ from afterword_server.errors import answer
 router = APIRouter(prefix="/v1")
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
-Time = str | float | None
+Time = str | int | float | None  # an int stays one, so that 20260301 is refused as it is by the client
 _FOREVER = Annotated[Literal["never"], AfterValidator(lambda _: float("inf"))]
 # Where JSON has no such type as the client takes, or where it needs bounds.
 _TYPES: dict[str, Any] = {
@@ -38,6 +38,13 @@ class Arguments(BaseModel):
 @dataclass(frozen=True)
 class Items:
     items: list[Item]
+
+
+@dataclass(frozen=True)
+class Loaded(Context[dict[str, Any]]):
+    """`text` is the context block, and `messages` are OpenAI chat messages."""
+
+    profile: dict[str, Any]
 
 
 def arguments_of(name: str, *, in_query: bool = False) -> Any:
@@ -105,7 +112,7 @@ def _placed(caller: Caller, method: Any, values: dict[str, Any]) -> Any:
     return method(**values | ({"checked": True} if caller.user_id is not None and "checked" in values else {}))
 
 
-_route("POST", "load", "read", True, Context[dict[str, Any]])
+_route("POST", "load", "read", True, Loaded)
 _route("POST", "search", "read", True, Items, _listed)
 _route("POST", "memories", "read", True)
 _route("GET", "profile", "read", True)

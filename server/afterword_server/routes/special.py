@@ -1,7 +1,7 @@
 """The client's methods that need more from HTTP than their arguments: a header, pages, waiting, or less of a result."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -9,11 +9,10 @@ from pydantic import Field
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
 from afterword import InvalidInput, Receipt, Removed
-from afterword.store.explaining import Entry
 from afterword.store.keys import digest
-from afterword.store.status import Load
 from afterword_server.access import Caller, needs
 from afterword_server.errors import Error, Refused, answer
+from afterword_server.routes.answers import Changes, Flushed, LiveWorker, Retried, TenantStatus
 from afterword_server.routes.methods import Arguments, arguments_of, described, given
 from afterword_server.streaming import streamed
 
@@ -50,42 +49,6 @@ class History(Arguments):
 class EraseTenant(Arguments):
     tenant: str = Field(description="The key's own, to confirm it.")
     scrub: bool = True
-
-
-@dataclass(frozen=True)
-class Changes:
-    """`next` is the `cursor` of the following page, and null on the last."""
-
-    items: list[Entry]
-    next: str | None
-
-
-@dataclass(frozen=True)
-class Flushed:
-    flushed: bool
-
-
-@dataclass(frozen=True)
-class Retried:
-    retried: int
-
-
-@dataclass(frozen=True)
-class LiveWorker:
-    """A worker serves every tenant, so its host, its load and its providers' words are left to `afterword status`."""
-
-    id: str
-    specs: list[str]
-    paused: list[str]
-    outages: list[str]
-
-
-@dataclass(frozen=True)
-class TenantStatus(Load):
-    delays: list[dict[str, Any]]
-    failures: list[dict[str, Any]]
-    workers: list[LiveWorker]
-    usage: list[dict[str, Any]]
 
 
 @router.post("/enqueue", response_model=Receipt, **described("enqueue", "`write`"))
@@ -143,12 +106,14 @@ def retry(caller: Annotated[Caller, needs("admin")], arguments: Retry) -> Respon
     name="export",
 )
 async def export(
-    caller: Annotated[Caller, needs("read", users=True, agents=False)], arguments: Annotated[Export, Query()]
+    caller: Annotated[Caller, needs("read", users=True, agents=False)],
+    arguments: Annotated[Export, Query()],
+    request: Request,
 ) -> Response:
     """A user, which takes the right `read` or that user's own token; or with `admin` the whole tenant."""
     if (user_id := given(caller, arguments)["user_id"]) is None:
         caller.require("admin")
-    return await streamed(lambda file: caller.memory.export(user_id, to=file))
+    return await streamed(lambda file: caller.memory.export(user_id, to=file), request.app.state.exports)
 
 
 @router.post("/erase", response_model=Removed, **described("erase", "`write`", True))

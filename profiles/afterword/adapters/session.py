@@ -82,9 +82,8 @@ class SessionMemory(Generic[P]):
         except StoreUnavailable as error:
             self.memory._tolerate(error)
             return None
-        for key, run in turns.runs(id, [*turn.messages, *turns.said(reply)]):
-            given = [message.body | {"id": message.id, "at": message.at} for message in run]
-            self.memory.enqueue(given, self.user_id, self.session_id, turn_id=key, **self._stored_as)
+        given = [m.body | {"id": m.id, "at": m.at} for m in (*turn.messages, *turns.said(reply))]
+        self.memory.enqueue(given, self.user_id, self.session_id, turn_id=id, **self._stored_as)
         return id
 
     def _id(self, turn: Turn, resumes: bool) -> str:

@@ -5,10 +5,9 @@ trimmed or rewritten. A turn's id is made from its question and what led up to i
 the next step of a tool loop finds that id at the end of the stored session, from any process.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import count
 from uuid import uuid4
 
 from afterword.formats import read_messages
@@ -50,7 +49,7 @@ class Turn:
         """`stored` is the end of the session, newest first. `resumes` says that the turn's start may be among it."""
         if not self.messages:
             return uuid4().hex
-        ids = [(row.turn_id or "").partition("+")[0] for row in stored]
+        ids = [row.turn_id or "" for row in stored]
         asked = f"ask:{_digest([self.messages[0].identity], secret)}:"
         exact = f"{asked}{_digest([self.anchor, *(message.identity for message in self.earlier)], secret)}:"
         if resumes and self.question:  # the history may have been trimmed since, or another call have come between
@@ -64,18 +63,6 @@ def said(history: Iterable[object]) -> list[Message]:
     """The dialogue. The blank message keeps items of a new type from being refused where they stand alone."""
     found = read_messages([*history, {"role": "system", "content": ""}]).messages
     return [message for message in found if message.role != "system"]
-
-
-def runs(id: str, turn: Iterable[Message]) -> Iterator[tuple[str, list[Message]]]:
-    """Under one turn id equal messages count as one, so a second "Let me check." starts a run with an id of its own."""
-    run: dict[str, Message] = {}
-    key, numbers = id, count(1)
-    for message in turn:
-        if message.identity in run:
-            yield key, list(run.values())
-            run, key = {}, f"{id}+{next(numbers)}"
-        run[message.identity] = message
-    yield key, list(run.values())
 
 
 def _digest(texts: Iterable[str], secret: str) -> str:

@@ -124,10 +124,19 @@ def test_forgetting_stops_at_what_the_application_stored_or_pinned(app):
 
 @only_sqlite
 def test_a_read_only_field_is_locked(app):
-    app.start('[specs.default]\nread_only = ["name"]').say("I'm Ada.", profile={"name": "Ada"})
-    tools = Tools(app.memory, "ada")
+    app.say("I'm Ada.", profile={"name": "Ada"})
+    tools = Tools(app.start('[specs.default]\nread_only = ["name"]').memory, "ada")
     assert "nothing was forgotten" in refused(tools, "forget", field="name")
     assert [row["locked"] for row in ok(tools, "read_profile")["profile"]] == [True]
+
+
+@only_sqlite
+def test_a_learned_fact_is_forgotten_with_its_words(app):
+    app.say("I breed axolotls.", facts=[{"text": "Breeds axolotls", "quote": "I breed axolotls"}])
+    tools = Tools(app.memory, "ada")
+    (fact,) = found(tools, "axolotls", kind="fact").values()
+    assert "by" not in fact and ok(tools, "forget", id=fact["id"])
+    assert "axolotl" not in everything_stored(app.database)
 
 
 @only_sqlite

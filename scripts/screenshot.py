@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from afterword_worker.testing import ScriptedMemory
-from tests.support.browser import chromium, serving
-from tests.support.http import new_key
+from tests.support.browser import chromium
+from tests.support.http import new_key, serving
 
 USER = "example-data"
 SESSIONS = {

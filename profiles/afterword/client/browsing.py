@@ -5,9 +5,11 @@ from typing import Any
 
 from afterword.client.base import Base, in_an_outage
 from afterword.client.searching import MAX_LIMIT
+from afterword.config import Settings
 from afterword.errors import InvalidInput
 from afterword.knowledge.given import read_count
 from afterword.messages import read_id
+from afterword.spec import Published
 from afterword.store import activity, browsing, specs
 from afterword.store.activity import Activity
 from afterword.store.browsing import Listing, Namespace, Session, Transcript, User
@@ -24,6 +26,7 @@ class Field:
     type: str | None
     choices: list[Any]
     description: str
+    read_only: bool
 
 
 @dataclass(frozen=True)
@@ -96,23 +99,23 @@ class Browsing(Base):
     def specs(self) -> list[Outline]:
         """Every spec that a worker or the settings declare, by name."""
         known = {**self._assumed, **self._database.read(specs.published)}
-        return [
-            Outline(
-                name,
-                spec.profile,
-                spec.dynamic,
-                [
-                    Field(slot.name, slot.kind, slot.node.get("type"), slot.node.get("enum", []), slot.description)
-                    for slot in spec.schema.slots.values()
-                ],
-            )
-            for name, spec in sorted(known.items())
-        ]
+        return [_outline(spec, self._settings) for _, spec in sorted(known.items())]
 
     def activity(self, *, hours: int = 24, days: int = 30) -> Activity:
         """The tenant's backlog and lag over the last `hours`, and its tokens and cost on each of the last `days`."""
         spans = read_count(hours, "hours", activity.KEPT_HOURS), read_count(days, "days", 366)
         return self._database.read(activity.activity, self.tenant, *spans)
+
+
+def _outline(spec: Published, settings: Settings) -> Outline:
+    closed = tuple(f"{name}." for name in settings.specs[spec.name].read_only) if spec.name in settings.specs else ()
+    fields = [
+        Field(
+            s.name, s.kind, s.node.get("type"), s.node.get("enum", []), s.description, f"{s.name}.".startswith(closed)
+        )
+        for s in spec.schema.slots.values()
+    ]
+    return Outline(spec.name, spec.profile, spec.dynamic, fields)
 
 
 def _size(limit: int) -> int:

@@ -34,8 +34,10 @@ async function send(method, name, given = {}, patience = 2) {
   throw Object.assign(new Error(message.replace(/^(the|this|there|a|no|it|nothing) /, (word) => word[0].toUpperCase() + word.slice(1))), { status: response.status });
 }
 
-const get = async (name, values) => (await send("GET", name, values)).json();
-const post = async (name, values) => (await send("POST", name, values)).json();
+/** A whole number that JavaScript would round, such as an account's, is kept as its digits. */
+const exact = (_, value, found) => (Number.isInteger(value) && !Number.isSafeInteger(value) && found ? found.source : value);
+const answer = (method) => async (name, values) => JSON.parse(await (await send(method, name, values)).text(), exact);
+const get = answer("GET"), post = answer("POST");
 const unless = (status) => (error) => (error.status === status ? null : Promise.reject(error));
 
 export const signIn = async (secret) => become(await post("sign-in", { secret }));
@@ -60,7 +62,11 @@ function of({ user: user_id, namespace, spec }) {
     load: (values) => call("load", values),
     explain: () => read("explain"),
     get: (id) => read("get", { id }).catch(unless(404)),
-    memories: (values) => call("memories", values),
+    async memories(values) {
+      const { items, next } = await call("memories", values);
+      const own = items.filter((item) => item.namespace === (namespace ?? null)); // a namespace's come with the tenant's
+      return own.length || !next ? { items: own, next } : this.memories({ ...values, cursor: next, limit: 200 });
+    },
     search: async (values) => (await call("search", values)).items,
     sessions: (values) => read("sessions", values),
     transcript: (session_id, values) => get("transcript", { user_id, session_id, ...values }),

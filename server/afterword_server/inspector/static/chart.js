@@ -97,6 +97,6 @@ export function chart({ title, unit, summary, points, axis, say, series = [], co
     series.map((name, index) => h("span.key", { "data-series": index }, name)),
     gaps.length && h("span.key", { "data-series": "gap" }, "No worker"),
   ];
-  const caption = h("figcaption.bar", h("span.grow", title, " ", h("span.note", unit)), h("span.meta", legend));
+  const caption = h("figcaption.bar", h("span.grow", h("strong", title), " ", h("span.note", unit)), h("span.meta", legend));
   return h("figure.chart.card.padded", caption, output, whenSized(h("div", plot), draw));
 }

@@ -28,7 +28,7 @@ export function duration(seconds) {
 export function ago(at) {
   const seconds = (new Date(at) - Date.now()) / 1000;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  const text = unit ? relative.format(Math.trunc(seconds / size), unit) : "just now";
+  const text = unit ? relative.format(Math.round(seconds / size), unit) : "just now";
   return h("time", { datetime: at, title: moment(at) }, text);
 }
 

@@ -1,44 +1,50 @@
 // Entities and relations as a drawing. A solid line is labelled; a dashed one shows its label when an end is pointed at.
 
 import { fill, h, svg, whenSized } from "./dom.js";
-import { NODE_HEIGHT, place } from "./trees.js";
+import { INDENT, NODE_HEIGHT, place } from "./trees.js";
 
 const MIDDLE = NODE_HEIGHT / 2, CROWD = 12;
 const ruler = document.createElement("canvas").getContext("2d");
 const letters = new Intl.Segmenter();
 
-/** As much of `text` as fits in `most` pixels, and its width. */
-function fitted(text, font, most) {
+/** As much of `text` as fits in `most` pixels, and its width. A `tail` stays, since names often differ only there. */
+function fitted(text, font, most, tail = 0) {
   ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
-  const parts = Array.from(letters.segment(text), (part) => part.segment).slice(0, 80);
+  const parts = Array.from(letters.segment(text), (part) => part.segment);
+  const end = parts.splice(parts.length - tail).join(""), start = parts.slice(0, 60);
   let label = text;
-  while (ruler.measureText(label).width > most && parts.pop()) label = `${parts.join("").trimEnd()}…`;
+  while (ruler.measureText(label).width > most && start.pop()) label = `${start.join("").trimEnd()}…${end}`;
   return { label, width: Math.ceil(ruler.measureText(label).width) };
 }
 
-function line(link, d, text, arrow = "end") {
-  const title = svg("title", `${link.from.name} ${link.relation} ${link.to.name}`);
-  return svg("g.link", title, svg("path", { d, [`marker-${arrow}`]: "url(#arrow)" }), svg("text", text, link.label));
-}
+const line = (link, text, ...paths) =>
+  svg("g.link", svg("title", `${link.from.name} ${link.relation} ${link.to.name}`), paths, svg("text", text, link.label));
 
+/** Siblings share the start of their lines, so the arrow is beside the child whichever way it points. */
 function treeLine({ parent, link, side, x, y, width }) {
-  const arrow = link.from === parent ? "end" : "start";
-  if (!side) return line(link, `M${parent.x + 13},${parent.y + NODE_HEIGHT}V${y + 6}q0,8 8,8H${x}`, { x: x + 8, y: y - 6 }, arrow);
-  const [start, end] = side > 0 ? [parent.x + parent.width, x] : [parent.x, x + width];
-  const bend = `C${start + side * 30},${parent.y + MIDDLE} ${start + side * 14},${y + MIDDLE} ${start + side * 46},${y + MIDDLE}`;
-  const text = { x: end - side * 12, y: y + MIDDLE - 6, "text-anchor": side > 0 ? "end" : "start" };
-  return line(link, `M${start},${parent.y + MIDDLE}${bend}H${end}`, text, arrow);
+  const middle = y + MIDDLE, toward = side || 1, end = side < 0 ? x + width : x;
+  const [tip, back] = link.from === parent ? [end, -7 * toward] : [end - 11 * toward, 7 * toward];
+  const arrow = svg("path.arrow", { d: `M${tip},${middle}l${back},-3.5v7z` });
+  if (!side) {
+    const d = `M${parent.x + 13},${parent.y + NODE_HEIGHT}v10H${x - INDENT + 13}V${middle - 8}q0,8 8,8H${x}`;
+    return line(link, { x: x + 8, y: y - 6 }, svg("path", { d }), arrow);
+  }
+  const start = side > 0 ? parent.x + parent.width : parent.x, level = parent.y + MIDDLE;
+  const d = `M${start},${level}C${start + side * 30},${level} ${start + side * 14},${middle} ${start + side * 46},${middle}H${end}`;
+  return line(link, { x: end - side * 14, y: middle - 6, "text-anchor": side > 0 ? "end" : "start" }, svg("path", { d }), arrow);
 }
 
-/** From outer end to outer end, bowed away from the tree. */
+/** Bowed away from the tree: past the outer ends of nodes that are above each other, and below those that are not. */
 function crossLine(link, room) {
-  const [a, b] = [link.from, link.to].map((node) => {
-    const x = node.side < 0 ? node.x : node.x + node.width;
-    return { x, y: node.y + MIDDLE, pull: Math.min(Math.max(x + (node.side || 1) * 70, 0), room) };
+  const isAcross = Math.abs(link.from.x - link.to.x) > 1.5 * Math.abs(link.from.y - link.to.y);
+  const [[a, b], [d, c]] = [link.from, link.to].map(({ x, y, width, side }) => {
+    if (isAcross) return [0, 36].map((drop) => [x + width / 2, y + NODE_HEIGHT + drop]);
+    const edge = side < 0 ? x : x + width;
+    return [edge, Math.min(Math.max(edge + (side || 1) * 70, 0), room)].map((out) => [out, y + MIDDLE]);
   });
-  const x = Math.min(Math.max((a.x + b.x + 3 * (a.pull + b.pull)) / 8, link.width / 2), room - link.width / 2);
-  const text = { x, y: (a.y + b.y) / 2 + 4, "text-anchor": "middle" };
-  const drawn = line(link, `M${a.x},${a.y}C${a.pull},${a.y} ${b.pull},${b.y} ${b.x},${b.y}`, text);
+  const [x, y] = [0, 1].map((axis) => (a[axis] + d[axis] + 3 * (b[axis] + c[axis])) / 8);
+  const text = { x: Math.min(Math.max(x, link.width / 2), room - link.width / 2), y: y + 4, "text-anchor": "middle" };
+  const drawn = line(link, text, svg("path", { d: `M${a}C${b} ${c} ${d}`, "marker-end": "url(#arrow)" }));
   drawn.classList.add("cross");
   return drawn;
 }
@@ -51,13 +57,13 @@ export function graph(entities, self, anchor) {
 
   return whenSized(frame, (room) => {
     const node = (name, entity) => {
-      const { label, width } = fitted(name, "500 13px", 170);
+      const { label, width } = fitted(name, "500 13px", room < 500 ? 140 : 170, 4);
       return { name, entity, label, width: width + 36, isSelf: !entity };
     };
     const named = new Map(entities.map((entity) => [entity.name, node(entity.name, entity)]));
     if (hasSelf) named.set("user", node(self));
     const links = relations
-      .map(({ source, relation, target }) => ({ from: named.get(source), to: named.get(target), relation, ...fitted(relation, "12px", 120) }))
+      .map(({ source, relation, target }) => ({ from: named.get(source), to: named.get(target), relation, ...fitted(relation, "12px", 140) }))
       .filter((link) => link.from && link.to);
     const nodes = [...named.values()], size = place(nodes, links, room - 4);
 
@@ -80,7 +86,7 @@ export function graph(entities, self, anchor) {
     const [width, height] = [size.width + 4, size.height + 16];
     const focused = frame.contains(document.activeElement) && document.activeElement.getAttribute("href");
     fill(frame, svg("svg", { width, height, viewBox: `-2 -8 ${width} ${height}`, role: "group", "aria-label": "Entities and relations", class: crossing.length > CROWD && "crowded" },
-      svg("marker", { ...arrow, markerUnits: "userSpaceOnUse", orient: "auto-start-reverse" }, svg("path", { d: "M0,0L8,4L0,8z" })),
+      svg("marker", { ...arrow, markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0,0L8,4L0,8z" })),
       links.map((link) => link.drawn),
       nodes.toSorted((a, b) => a.y - b.y || a.x - b.x).map(box)));
     if (focused) [...frame.querySelectorAll("a")].find((each) => each.getAttribute("href") === focused)?.focus();

@@ -1,8 +1,8 @@
 // Where each entity goes in the drawing. Every connected group is laid out as the tree of shortest ways from its hub,
 // with a row for each leaf, so no two names can overlap however many there are.
 
-const ROW = 42, OUTLINE_ROW = 52, INDENT = 30, BEND = 64, BETWEEN = 30;
-export const NODE_HEIGHT = 28;
+const ROW = 46, OUTLINE_ROW = 52, BEND = 64, BETWEEN = 36;
+export const NODE_HEIGHT = 28, INDENT = 34;
 
 /** Gives each node its `children`, and each child the `link` that leads to it. Returns the roots. */
 function span(nodes, links) {
@@ -52,10 +52,21 @@ function fan(root, twoSided) {
   sides.forEach(({ children, rows }, left) => branch(root, children, left ? -1 : 1, (-Math.min(rows - 1, 12) * ROW) / 2));
 }
 
-/** Each node on a line of its own, for a narrow screen or a deep tree. Returns the next free line. */
-function outline(node, y = 0) {
-  Object.assign(node, { x: node.depth * INDENT, y, side: 0 });
-  return node.children.reduce((next, child) => outline(child, next), y + OUTLINE_ROW);
+/** Each node on a line of its own. Returns the next free line. */
+function outline(node, x, y) {
+  Object.assign(node, { x, y, side: 0 });
+  return node.children.reduce((next, child) => outline(child, x + INDENT, next), y + OUTLINE_ROW);
+}
+
+/** For a narrow screen or a deep tree: the root's branches as outlines, in as many columns as there is room for. */
+function columns(root, room) {
+  outline(root, 0, 0);
+  const number = Math.max(Math.floor(room / bounds(root.group).width), 1);
+  const ends = Array(number).fill(OUTLINE_ROW + (number > 1) * 16);
+  for (const child of root.children) {
+    const column = ends.indexOf(Math.min(...ends));
+    ends[column] = outline(child, (column * room) / number + INDENT, ends[column]);
+  }
 }
 
 function bounds(nodes) {
@@ -69,7 +80,7 @@ export function place(nodes, links, room) {
   const roots = span(nodes, links);
   let y = 0, x = 0;
   for (const root of roots.filter((each) => each.children.length)) {
-    const manners = [() => fan(root, root.children.length > 3), () => fan(root, false), () => outline(root)];
+    const manners = [() => fan(root, root.children.length > 3), () => fan(root, false), () => columns(root, room)];
     manners.some((lay) => (lay(), bounds(root.group).width <= room));
     const box = bounds(root.group), margin = root.children[0].side ? (room - box.width) / 2 : 0;
     for (const node of root.group) Object.assign(node, { x: node.x - box.left + margin, y: node.y - box.top + y });

@@ -81,7 +81,7 @@ export function ask({ title, body, confirm, danger, act }) {
   const dialog = h("dialog.ask", { "aria-labelledby": "question", onclose: () => dialog.remove() }, form);
   document.body.append(dialog);
   dialog.showModal();
-  if (danger && !form.querySelector("input, select")) cancel.focus();
+  if (danger && !form.querySelector("input:not([type])")) cancel.focus();
 }
 
 /** Confirm an act that cannot be undone. */

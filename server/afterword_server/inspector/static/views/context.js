@@ -25,7 +25,7 @@ export default async function context(space, { query: { session, q, tokens = "20
     h("section.card.rows", h("div.bar", h("div.grow", h("h2", title), h("p.note", note)), copy(text)), h("pre", text));
   return [
     form,
-    loaded.text && block("Context block", "Given to the model as one system message, exactly as it stands here.", loaded.text),
+    loaded.text && block("Context block", space.isOwn ? "What the model is told about you. The application may add what it shares with everyone." : "Given to the model as one system message, exactly as it stands here.", loaded.text),
     loaded.messages.length && block("History", `The ${count(loaded.messages.length, "message")} of this session within the budget.`, JSON.stringify(loaded.messages, null, 2)),
     !loaded.text && !loaded.messages.length && empty("An agent would get nothing", "Nothing is remembered, or nothing fits this budget."),
   ];

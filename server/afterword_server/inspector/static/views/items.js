@@ -6,9 +6,11 @@ import { ask, badge, button, field, forgetting } from "../widgets.js";
 
 export const textField = (text) => field("Text", h("textarea", { name: "text", rows: 4, required: true, dir: "auto" }, text));
 
+export const relationText = (...parts) => parts.map((part) => `\u2068${part === "user" ? "The user" : part}\u2069`).join(" → ");
+
 /** An item as one of its changes states it. */
 export function itemText({ value }) {
-  if (value?.relation) return `${value.entities[0]} ${value.relation} ${value.entities[1]}`;
+  if (value?.relation) return relationText(value.entities[0], value.relation, value.entities[1]);
   return value?.text ?? value?.name ?? shown(value);
 }
 

@@ -17,7 +17,7 @@ function figures(status) {
     figure("Backlog", number(status.pending), `messages, ${number(status.due)} of them due`),
     figure("Lag", duration(status.lag_seconds), "since the oldest batch was due"),
     figure("Failed", number(status.failed), "messages set aside", status.failed),
-    figure("Workers", number(alive), alive ? `alive, and ${count(status.ready_users, "user")} to serve` : "nothing is being digested", !alive));
+    figure("Workers", number(alive), alive ? "alive" : "nothing is being digested", !alive));
 }
 
 function backlog({ samples, step_seconds: step }, hours) {
@@ -56,17 +56,19 @@ function spending({ days }) {
 function failures(status) {
   const retry = (user_id, spec) => async () => done(`${count(await api.retry({ user_id, spec }), "message")} pending again.`);
   const batches = Map.groupBy(status.failures, (each) => JSON.stringify([each.user_id, each.session_id, each.spec, each.error]));
+  const isCut = status.failed > status.failures.length;
   const row = ([{ user_id: user, session_id: session, spec, error }, ...more]) =>
     h("li.row",
       h("div.stack.tight", h("p", capital(error)),
         h("div.meta",
-          user && h("a", { href: href(["users", user, ...(session ? ["sessions", session] : [])], { spec }) }, own(user), session && [" / ", own(session)]),
+          user && h("a", { href: href(["users", user, ...(session ? ["sessions", session] : [])], { spec }) }, own(user)),
+          session && h("span", "session ", own(session)),
           spec ? [h("span", "spec ", own(spec)), h("span", count(more.length + 1, "message"))] : h("span", count(more.length + 1, "job"), " from Redis"))),
       user && button("Retry", retry(user, spec), { icon: "retry", title: "Retry all that failed for this user", "data-key": `${user} ${session}` }));
   return h("section.stack",
-    h("div.bar", h("h2.grow", "Failed batches"), batches.size > 1 && button("Retry all", retry(), { icon: "retry" })),
-    batches.size ? h("ul.card.rows", [...batches.values()].map(row)) : h("p.card.padded.soft", "Nothing has failed."),
-    status.failed > status.failures.length && h("p.note", `These are the latest ${status.failures.length} of ${number(status.failed)} messages. `, button("Retry them all", retry())));
+    h("div.bar", h("h2.grow", "Failed batches"), (batches.size > 1 || isCut) && button("Retry all", retry(), { icon: "retry" })),
+    batches.size ? h("ul.card.rows.bounded", [...batches.values()].map(row)) : h("p.card.padded.soft", "Nothing has failed."),
+    isCut && h("p.note", `These are the latest ${status.failures.length} of ${number(status.failed)} messages.`));
 }
 
 function workers(status) {
@@ -78,7 +80,7 @@ function workers(status) {
       troubles.length && h("p.notice", troubles.join(" "), " ", h("code", "afterword status"), " has the cause."));
   };
   const none = h("p.card.padded.soft", "No worker is alive, so messages wait. Start one with ", h("code", "afterword worker"), ".");
-  return section("Live workers", status.workers.length ? h("ul.card.rows", status.workers.map(row)) : none);
+  return section("Live workers", status.workers.length ? h("ul.card.rows.bounded", status.workers.map(row)) : none);
 }
 
 export default async function operations({ query: { hours = "24" } }) {
@@ -114,9 +116,8 @@ export default async function operations({ query: { hours = "24" } }) {
   return {
     title: "Operations",
     content: h("div.stack.wide",
-      h("div.page", heading("Operations", state), now),
+      h("div.page", heading("Operations", state), now, lists),
       h("section.stack", h("div.bar", h("h2.grow", "Waiting work"), span), recent),
-      section("Spending in the last 30 days (UTC)", daily),
-      lists),
+      section("Spending in the last 30 days (UTC)", daily)),
   };
 }

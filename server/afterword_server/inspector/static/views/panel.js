@@ -4,15 +4,16 @@ import { fill, h, own } from "../dom.js";
 import { ago, capital, fieldName, moment, shown } from "../format.js";
 import { current, digest, go, here } from "../route.js";
 import { button, load, loading, pairs } from "../widgets.js";
-import { itemActions, itemText } from "./items.js";
+import { itemActions, itemText, relationText } from "./items.js";
 import { talk } from "./talk.js";
 
 const wide = matchMedia("(min-width: 62rem)");
 
 function origin(change) {
-  const how = change.basis === "inferred" ? "Inferred from the marked words" : "Stated in the marked words";
+  const isEnd = change.op === "remove";
+  const how = `${isEnd ? "Taken back in" : change.basis === "inferred" ? "Inferred from" : "Stated in"} the marked words`;
   return pairs([
-    ["Source", change.by ? ["Entered by ", own(change.by)] : how],
+    ["Source", change.by ? [isEnd ? "Removed by " : "Entered by ", own(change.by)] : how],
     ["When", moment(change.at)],
     ["Model", change.model],
   ]);
@@ -21,7 +22,7 @@ function origin(change) {
 async function conversation(space, change) {
   const { session_id: session, message_id: chosen, quote } = change;
   if (!chosen || !space.user) return quote && h("q", quote);
-  const { items } = await space.api.transcript(session, { around: chosen, limit: 5 });
+  const { items } = await space.api.transcript(session, { around: chosen, limit: 3 });
   const said = talk(space, items, { chosen, phrases: [quote] });
   return [
     quote && !said.querySelector("mark") && h("p", h("q", h("mark", quote))), // the message is gone, or was reworded
@@ -31,22 +32,22 @@ async function conversation(space, change) {
 }
 
 function about(entity) {
-  const end = (name) => (name === entity.name ? h("strong", own(name)) : own(name === "user" ? "The user" : name));
   return [
     entity.description && h("p", { dir: "auto" }, entity.description),
     pairs([["Also called", entity.aliases.join(", ")], ...Object.entries(entity.attributes).map(([key, value]) => [capital(key), shown(value)])]),
-    entity.relations.length && h("ul.points", entity.relations.map((each) => h("li", end(each.source), " ", own(each.relation), " ", end(each.target)))),
+    entity.relations.length && h("ul.points", entity.relations.map((each) => h("li", h("a.value", { href: here({ item: each.id }) }, relationText(each.source, each.relation, each.target))))),
   ];
 }
 
 async function content(space, { field, value, item: id, source }) {
-  const [history, item] = await Promise.all([space.api.history(id ? { id } : { field }), id && space.api.get(id)]);
+  const history = await space.api.history(id ? { id } : { field });
   const stated = history.filter((change) => !change.reason && ["set", "add", "remove"].includes(change.op) && (id || digest(change.value) === value));
   // An edit of a list, or a pin, writes a value again with the words that it first came from.
-  const mentions = [...new Map(stated.map((change) => [change.message_id, change])).values()];
+  const mentions = [...Map.groupBy(stated, (change) => change.message_id)].map(([message, some]) => some.at(message ? 0 : -1));
   const change = mentions.find((each) => each.message_id === (source ?? (id ? undefined : null))) ?? mentions.at(-1);
   if (!change) return null;
-  const title = id ? (item?.name ?? item?.text ?? itemText(stated.findLast((each) => each.value) ?? change)) : shown(change.value);
+  const item = id && stated.at(-1).op === "add" ? await space.api.get(id) : null;
+  const title = id ? (item?.name ?? itemText(stated.findLast((each) => each.value) ?? change)) : shown(change.value);
   const others = mentions.filter((each) => each !== change && each.message_id).slice(-10);
   return [
     h("div.stack.tight",
@@ -80,7 +81,9 @@ export function panel(space) {
     if (!element.open) fill(body, loading()), wide.matches ? element.show() : element.showModal();
     if (quietly && wide.matches) focused.focus({ preventScroll: true });
     await load(body, async () => (await content(space, query)) ?? (quietly ? close() : h("p.soft", "This is no longer remembered.")));
-    if (!quietly && element.open) body.querySelector("h2")?.focus({ preventScroll: true });
+    if (quietly || !element.open) return;
+    body.querySelector("h2")?.focus({ preventScroll: true });
+    body.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }
 
   return { element, moved };

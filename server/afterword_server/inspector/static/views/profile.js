@@ -1,6 +1,6 @@
 import { caller } from "../api.js";
 import { fill, h, own } from "../dom.js";
-import { fieldName, shown } from "../format.js";
+import { ago, fieldName, shown } from "../format.js";
 import { source } from "../route.js";
 import { ask, badge, button, check, done, empty, field, select } from "../widgets.js";
 
@@ -80,11 +80,12 @@ function add(space, unused) {
 }
 
 function forget(space, name, held) {
-  const choices = [["", "All that it has ever held"], ...held.map(({ value }, index) => [String(index), `Only “${shown(value).slice(0, 80)}”`])];
+  const choice = (value, label) => h("label.check", h("input", { type: "radio", name: "which", value, required: true, checked: held.length < 2 && value === "all" }), label);
+  const choices = [held.map(({ value }, index) => choice(index, h("span", "Only “", own(shown(value)), "”"))), choice("all", "All that it has ever held")];
   ask({
     title: ["Forget ", own(fieldName(name).toLowerCase()), "?"],
     body: [
-      field("What to forget", select({ name: "which" }, choices)),
+      h("fieldset", h("legend", "What to forget"), choices),
       h("p", "It goes from the profile and the timeline, and its words are masked in the conversations. If you forget only the current value, an earlier one may come back. ", h("strong", "This cannot be undone.")),
     ],
     confirm: "Forget",
@@ -103,29 +104,33 @@ function row(space, name, held, pins, locked) {
   const label = fieldName(name), slot = space.outline?.fields.find((each) => each.name === name);
   const pin = pins.find((each) => `${name}.`.startsWith(`${each}.`)), isPinned = pin !== undefined;
   const toggle = async () => (await (isPinned ? space.api.unpin(pin) : space.api.pin(name)), done(isPinned ? "Unpinned." : "Pinned. The model can no longer change it."));
+  const latest = held.toSorted((a, b) => new Date(a.confirmed_at) - new Date(b.confirmed_at)).at(-1);
   return h("div",
     h("dt", own(label)),
     h("dd.values", held.length ? held.map(value) : h("span.none", "Kept empty"), isPinned && badge("pinned", "good")),
-    space.mayWrite && !(isPinned && locked.includes(pin)) && h("dd.actions",
+    h("dd.words.note", latest && [latest.quote ? h("q", { dir: "auto" }, latest.quote) : h("span", "Entered by ", own(latest.by)), ago(latest.confirmed_at)]),
+    space.mayWrite && h("dd.actions", !locked.some((each) => `${name}.`.startsWith(`${each}.`)) && [
       button(`Edit ${label}`, () => edit(space, name, slot, held, pin === name), { icon: "edit", quiet: true }),
       button(`Pin ${label}`, toggle, { icon: "pin", quiet: true, "aria-pressed": String(isPinned) }),
-      button(`Forget ${label}`, () => forget(space, name, held), { icon: "forget", quiet: true, tone: "danger" })));
+      button(`Forget ${label}`, () => forget(space, name, held), { icon: "forget", quiet: true, tone: "danger" }),
+    ]));
 }
 
-/** An end user cannot change what the application has pinned. */
-async function pinnedByOthers(space, pins) {
+/** An end user cannot change what the application has pinned, or what the spec makes read-only. */
+async function closedFields(space, pins) {
   const history = await Promise.all(pins.map((field) => space.api.history({ field })));
-  return pins.filter((name, index) => history[index].findLast(({ op, field }) => op === "pin" && field === name)?.by !== caller.name);
+  const pinned = pins.filter((name, index) => history[index].findLast(({ op, field }) => op === "pin" && field === name)?.by !== caller.name);
+  return [...pinned, ...space.outline.fields.filter((each) => each.read_only).map((each) => each.name)];
 }
 
 export default async function profile(space) {
   if (!space.outline?.profile) return empty("No profile is kept", "This spec keeps other kinds of memory. Look in the other tabs.");
   const { values, pins } = await space.api.explain();
-  const locked = space.isOwn ? await pinnedByOthers(space, pins) : [];
+  const locked = space.isOwn ? await closedFields(space, pins) : [];
   const fields = Map.groupBy(values, (held) => held.field);
   const holds = (name) => values.some((held) => `${held.field}.`.startsWith(`${name}.`));
   for (const name of pins) if (!holds(name)) fields.set(name, []);
-  const unused = space.outline.fields.filter(({ name }) => !holds(name) && !fields.has(name));
+  const unused = space.outline.fields.filter(({ name }) => !holds(name) && !fields.has(name) && !locked.includes(name));
   const hasRoom = unused.length || space.outline.dynamic || !space.outline.fields.length;
   const adding = space.mayWrite && hasRoom && button("Add a value", () => add(space, unused), { icon: "add" });
   if (!fields.size) return empty("Nothing is in the profile", "It fills as conversations are digested, and each value keeps the words that it rests on.", adding);

@@ -35,8 +35,8 @@ async function transcript(space, session, { message, cursor, tools }) {
   const arrival = new ResizeObserver(() => (arrival.disconnect(), said.querySelector("[aria-current]")?.scrollIntoView({ block: "center" })));
   arrival.observe(said);
   return [
-    h("div.bar.fields",
-      h("h2.grow.crumbs", h("a", { href: space.href(["sessions"]) }, "All sessions"), h("span.soft", " / "), own(session)),
+    h("div.bar.spaced",
+      h("h2.grow", h("a", { href: space.href(["sessions"]) }, "All sessions"), h("span.soft", " / "), own(session)),
       !space.isOwn && calls,
       space.mayWrite && button("Forget session", forget, { icon: "forget", tone: "danger" })),
     context.summary && h("section.card.padded.stack.tight", h("h3", "Summary"), summary(context.summary)),

@@ -27,5 +27,5 @@ export function talk(space, messages, { chosen, phrases = [], session }) {
       bubble(message, isChosen ? phrases : []));
   }
 
-  return h("ol.talk", messages.filter(({ text, tool_calls }) => text !== "" || tool_calls.length).map(item));
+  return h("ol.talk", { class: session && "long" }, messages.filter(({ text, tool_calls }) => text !== "" || tool_calls.length).map(item));
 }

@@ -23,8 +23,22 @@ function line(change) {
 function telling(changes) {
   const written = changes.filter(({ op }) => op === "set" || op === "add");
   const isRewritten = ({ op, field }) => op === "clear" && written.some((other) => `${other.field}.`.startsWith(`${field}.`));
-  const key = (change) => JSON.stringify([change.op, change.field, change.item_id ?? change.value, change.reason]);
+  const key = (change) => JSON.stringify([change.op, change.field, change.field === "entity" ? (change.item_id ?? change.value) : change.value, change.reason]);
   return [...new Map(changes.filter((change) => !isRewritten(change)).map((change) => [key(change), change])).values()];
+}
+
+const isOfProfile = (change) => !change.item_id && !change.reason;
+
+/** By version, except that the facts and entities which one author entered in one go stand together. */
+function grouped(changes) {
+  const groups = [];
+  for (const change of changes) {
+    const last = groups.at(-1)?.at(-1);
+    const isRun = last?.by && last.by === change.by && last.item_id && change.item_id && Math.abs(new Date(last.at) - new Date(change.at)) < 300_000;
+    if (isRun || last?.version === change.version) groups.at(-1).push(change);
+    else groups.push([change]);
+  }
+  return groups;
 }
 
 const restore = (space, version) =>
@@ -37,22 +51,22 @@ const restore = (space, version) =>
 
 export default function timeline(space) {
   function entry(changes, mayRestore) {
-    const { version, by, basis, session_id: session } = changes[0];
+    const { version, by, basis, session_id: session } = changes[0], first = changes.at(-1).version;
     const at = changes.map((change) => change.at).sort().at(-1);
     const what = by
       ? [basis?.startsWith("rollback") ? capital(basis) : "Edited", " by ", own(by)]
       : ["Learned", session && [" from ", h("a", { href: space.href(["sessions", session]) }, own(session))]];
     return h("li",
       h("div.row",
-        h("div.meta", h("h2", what), h("time", { datetime: at }, moment(at)), h("span", `Version ${version}`)),
+        h("div.meta", h("h2", what), h("time", { datetime: at }, moment(at)), h("span", first === version ? `Version ${version}` : `Versions ${first}–${version}`)),
         mayRestore && h("div.actions", button(`Restore the profile of version ${version}`, () => restore(space, version), { icon: "restore", quiet: true }))),
       h("ul.card.rows", telling(changes).map(line)));
   }
 
   function draw(changes) {
-    const versions = [...Map.groupBy(changes, (change) => change.version).values()];
-    const earlier = versions.filter((some) => some.some((change) => !change.item_id && !change.reason)).slice(1);
-    return h("ol.timeline", versions.map((some) => entry(some, space.user && space.mayWrite && !space.isOwn && earlier.includes(some))));
+    const versions = grouped(changes), earlier = versions.filter((some) => some.some(isOfProfile)).slice(1);
+    const mayRestore = space.user && space.mayWrite && !space.isOwn;
+    return h("ol.timeline", versions.map((some) => entry(some, mayRestore && earlier.includes(some))));
   }
 
   return paged(

@@ -196,6 +196,12 @@ def test_an_export_streams_and_a_failure_breaks_it(memory, monkeypatch):
             with pytest.raises(httpx.RemoteProtocolError):
                 list(lines)
 
+
+@only_sqlite
+def test_an_offer_of_http2_is_passed_over_and_an_endless_header_cut_off(memory):
+    headers = bearer(new_key(memory)) | {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}
+    with serving(memory) as url:
+        assert httpx.post(f"{url}/v1/load", json={"user_id": "ada"}, headers=headers).is_success
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as endless, pytest.raises(ConnectionError):
             endless.sendall(b"GET /health HTTP/1.1\r\nLong: " + b"a" * 2**25)
 
@@ -228,6 +234,9 @@ def test_the_status_of_failed_work_has_the_shapes_of_the_document(api, database)
 
 @only_postgresql
 def test_schemathesis_finds_no_failure_and_no_answer_outside_the_document(memory):
-    with serving(memory) as url:  # with no worker, a flush would wait for what was enqueued
-        done = fuzz(url, new_key(memory), "--max-examples", "3", "--phases", "fuzzing", "--exclude-path", "/v1/flush")
-    assert done.returncode == 0, done.stdout[-4000:]
+    # With no worker a flush would wait, and the tenant's erasure would take the key along.
+    left_out = ["--exclude-path", "/v1/flush", "--exclude-path", "/v1/erase-tenant"]
+    with serving(memory) as url:
+        done = fuzz(url, key := new_key(memory), "--max-examples", "3", "--phases", "fuzzing", *left_out)
+        assert done.returncode == 0, done.stdout[-4000:]
+        assert httpx.get(f"{url}/v1/me", headers=bearer(key)).is_success

@@ -1,5 +1,6 @@
 """The socket and the HTTP server around the application."""
 
+import re
 import socket
 
 import uvicorn
@@ -8,12 +9,16 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from afterword import ConfigError
 
+_UPGRADE = re.compile(rb"\r\nupgrade: *h2c(?=\r\n|$)", re.I)
 MAX_HEAD_BYTES = 2**18
 GRACE_SECONDS = 4  # with a worker's 25 s, still within the 30 s that platforms allow after SIGTERM
 
 
-class _Bounded(HttpToolsProtocol):
-    """httptools would gather an endless request line or header, from anyone, before the application sees it."""
+class _Protocol(HttpToolsProtocol):
+    """httptools would gather an endless request line or header, from anyone, before the application sees it.
+
+    It would also drop the body of a request that offers HTTP/2, as Java's client does by default.
+    """
 
     _head: int | None = 0  # None while a body is read
 
@@ -22,6 +27,8 @@ class _Bounded(HttpToolsProtocol):
             if self._head > MAX_HEAD_BYTES:
                 return self.send_400_response(f"the request line and headers are longer than {MAX_HEAD_BYTES:,} bytes")
             self._head += len(data)
+            head, *rest = data.partition(b"\r\n\r\n")
+            data = b"".join((_UPGRADE.sub(b"", head), *rest))
         return super().data_received(data)
 
     def on_headers_complete(self) -> None:
@@ -44,7 +51,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         lifespan="on",
-        http=_Bounded,
+        http=_Protocol,
         ws="none",
         log_config=None,
         access_log=False,  # it would hold the queries; the gate writes its own

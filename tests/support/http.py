@@ -17,6 +17,7 @@ from afterword_server.running import listen, server_for
 from tests.support.processes import COMMAND
 from tests.support.servers import wait_for
 
+_LISTENING = re.compile(r'"event": "listening", "url": "http://[^"]*:(\d+)"')
 BROWSER = {"X-Afterword": "1"}
 
 
@@ -86,9 +87,9 @@ class ServerProcess(subprocess.Popen):
 
     @property
     def url(self):
-        wait_for(lambda: '"serving"' in self.log or self.poll() is not None, 120)
+        wait_for(lambda: _LISTENING.search(self.log) or self.poll() is not None, 120)
         assert self.poll() is None, self.log
-        return "http://127.0.0.1:" + re.search(r'"url": "http://[^"]*:(\d+)"', self.log)[1]
+        return "http://127.0.0.1:" + _LISTENING.search(self.log)[1]
 
     def __exit__(self, *_):
         self.kill()

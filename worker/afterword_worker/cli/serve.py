@@ -82,7 +82,7 @@ def _worker(settings: Settings, spec: dict[str, Any]) -> Worker | None:
 
 def _announce(memory: Memory[Any], host: str, port: int, *, is_new: bool, digests: bool) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    log.info("serving", extra={"url": url, "worker": digests})
+    log.info("listening", extra={"url": url, "worker": digests})
     if is_new and ipaddress.ip_address(host).is_loopback:
         click.echo(
             f"Sign in with this link, which works once, for 15 minutes:\n\n  {new_link(memory._database, url)}\n"

@@ -9,9 +9,12 @@ from afterword_worker.cli.control import forget, history, rollback, set_
 from afterword_worker.cli.data import erase, export, import_, rebuild
 from afterword_worker.cli.evaluate import eval_
 from afterword_worker.cli.ingest import ingest
+from afterword_worker.cli.keys import keys
 from afterword_worker.cli.knowledge import remember, search
+from afterword_worker.cli.mcp import mcp
 from afterword_worker.cli.operate import migrate, retry, status, worker
 from afterword_worker.cli.output import printable
+from afterword_worker.cli.serve import serve
 from afterword_worker.cli.show import show
 
 
@@ -33,6 +36,9 @@ class _Commands(click.Group):
         remember,
         eval_,
         worker,
+        serve,
+        keys,
+        mcp,
         status,
         retry,
         migrate,

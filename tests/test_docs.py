@@ -100,5 +100,5 @@ def test_the_docs_name_every_setting_option_metric_and_public_name():
 def test_links_lead_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / path if path else page).read_text()
+            text = (page.parent / path if path else page).read_text(errors="replace")
             assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.')}$", text, re.M | re.I), (page.name, anchor)

@@ -28,6 +28,7 @@ class Published:
     profile: bool
     facts: bool
     entities: bool
+    read_only: list[str]
     policy: dict[str, Any]  # what code enforces; of `check`, only whether there is one
     quiet_seconds: float
     max_wait_seconds: float
@@ -51,6 +52,9 @@ class Published:
     def learns(self) -> bool:
         """Whether it keeps anything that takes a model."""
         return self.summary or self.profile or self.facts or self.entities
+
+    def is_read_only(self, field: str) -> bool:
+        return any(f"{field}.".startswith(f"{name}.") for name in self.read_only)
 
     def oldest(self, now: float) -> float:
         """A summary or a learned item that was last touched before this has expired."""
@@ -80,7 +84,7 @@ def describe(name: str, settings: Settings, schema: Schema | None = None) -> Pub
     template = spec.prompts.context and read_text(settings.folder / spec.prompts.context, "the context template")
     if template:
         Wording(template, place=str(spec.prompts.context))
-    copied = ("mode", "history", "summary", "profile", "facts", "entities")
+    copied = ("mode", "history", "summary", "profile", "facts", "entities", "read_only")
     timing = ("quiet_seconds", "max_wait_seconds", "batch_tokens")
     aging = ("ttl_days", "stale_days", "retention_days")
     return Published(

@@ -14,16 +14,15 @@ from afterword.client.base import APPLICATION, Namespaces, read_namespaces
 from afterword.client.memory import Memory
 from afterword.errors import InvalidInput, NotFound, StoreUnavailable, choices
 from afterword.formats.data import as_data
-from afterword.knowledge.item import Item
+from afterword.knowledge.item import AGENT, Item
 from afterword.messages import read_id
 from afterword.spec import DAY
-from afterword.store.agent_forgetting import AgentForgetting, is_read_only
+from afterword.store.agent_forgetting import AgentForgetting
 from afterword.text import clean, one_line, to_json
 from afterword.tool_definitions import MAX_TEXT_CHARS, Definition, definitions
 
 __all__ = ["AGENT", "Definition", "Result", "Tools", "definitions"]
 
-AGENT = "agent"  # the `by` of all that a model writes
 MAX_RESULT_CHARS = 12_000
 _LISTED = 200
 _MESSAGE = "message:"
@@ -119,12 +118,12 @@ class Tools:
 
     def _read_profile(self) -> Row:
         """If not all fits, the longest lists lose their first items."""
-        seen, rows, spec = Counter[str](), [], self._memory._settings.specs.get(self._spec or self._memory._spec)
+        seen, rows, spec = Counter[str](), [], self._memory._published(self._spec)
         for value in reversed(self._memory.explain(self._user, spec=self._spec).values):
             seen[value.field] += 1
             shown = value.value if len(to_json(value.value)) <= MAX_TEXT_CHARS else _clipped(str(value.value))
             row = {"field": value.field, "value": shown, "date": f"{value.confirmed_at:%Y-%m-%d}"}
-            is_locked = value.pinned or value.by is not None or is_read_only(value.field, spec)
+            is_locked = value.pinned or value.by is not None or spec.is_read_only(value.field)
             marks = {"locked": is_locked, "stale": value.stale}
             rows.append((seen[value.field], row | {name: True for name, holds in marks.items() if holds}))
         result = _fitted("profile", [row for _, row in sorted(rows, key=lambda pair: pair[0])])
@@ -155,7 +154,7 @@ class Tools:
         author = memory._author(self._user, None, AGENT, self._spec, self._agent)
 
         def forget(connection: Connection) -> None:
-            act = AgentForgetting(connection, author, memory._assumed, memory._settings.specs)
+            act = AgentForgetting(connection, author, memory._assumed)
             if id is None:
                 act.value(read_id(field, "field"), value)
             elif id.startswith(_MESSAGE):

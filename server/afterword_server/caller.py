@@ -1,6 +1,5 @@
 """Who is calling, and the client as they may use it. HTTP and MCP share this, so a rule is written once."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TextIO, cast
 
@@ -8,14 +7,13 @@ from sqlalchemy import Connection, select
 
 from afterword import Context, Edited, Memory, Removed
 from afterword.client.base import Namespaces, read_namespaces
-from afterword.context import Material
+from afterword.knowledge.item import AGENT
 from afterword.messages import read_id
 from afterword.profile.edits import Action
 from afterword.spec import Published
-from afterword.store import editing, owners, profiles, recall, specs, transfer
-from afterword.store.database import Database
+from afterword.store import editing, owners, profiles, specs, transfer
 from afterword.store.editing import Editor
-from afterword.store.keys import AGENT, END_USER, SHARED, Grant
+from afterword.store.keys import END_USER, SHARED, Grant
 from afterword.store.profiles import Profile
 from afterword.store.reading import View
 from afterword.store.remembering import Author
@@ -71,17 +69,14 @@ class Authored(Memory[Any]):
 class Confined(Authored):
     """For a token of one user."""
 
-    def load(self, user_id: str, *args: Any, namespace: Namespaces = None, **options: Any) -> Context[Any]:
-        view = self.for_tenant(self.tenant)
-        view._database = cast(Database, _Narrowed(self._database, self._readable(read_namespaces(namespace))))
-        return Memory.load(view, self.caller.user(user_id), *args, namespace=namespace, **options)
+    def load(self, user_id: str, *args: Any, **options: Any) -> Context[Any]:
+        return super().load(self.caller.user(user_id), *args, **options)
 
     def forget(self, user_id: str, field: str | None = None, *args: Any, **options: Any) -> Removed:
         """A value is forgotten in every spec that holds it under that name, so each has a say."""
         self.caller.require("write")
         if field is not None:
-            self._check_known(self._published(options.get("spec")))
-            for spec in self._database.read(specs.published).values():
+            for spec in (self._assumed | self._database.read(specs.published)).values():
                 self._database.read(self._check_field, spec, read_id(field, "field"))
         return super().forget(self.caller.user(user_id), field, *args, **options)
 
@@ -91,13 +86,9 @@ class Confined(Authored):
 
     def _view(self, user_id: object, namespace: Namespaces, spec: str | None, *, own: bool = False) -> View:
         view = super()._view(user_id, namespace, spec, own=own)
-        view = replace(view, namespaces=self._readable(view.namespaces))
         if view.user_id is not None or not view.namespaces:
             self.caller.user(view.user_id or "")
         return view
-
-    def _with_matches(self, found: recall.Recalled, request: recall.Request, text: object) -> Material:
-        return super()._with_matches(found, replace(request, namespaces=self._readable(request.namespaces)), text)
 
     def _find(self, view: View, query: Any) -> list[Any]:
         """A view of nobody would be one of everybody."""
@@ -109,7 +100,6 @@ class Confined(Authored):
         editor = self._editor(user_id, by, spec)
         if not editor.spec.profile:
             return super()._edit(action, user_id, field, value, pin, by, spec)
-        self._check_known(editor.spec)
 
         def edit(connection: Connection) -> Edited:
             owners.lock_or_create(connection, self.tenant, user_id)  # so that no pin comes between check and edit
@@ -118,19 +108,15 @@ class Confined(Authored):
 
         return self._database.write(edit)
 
-    def _readable(self, namespaces: Sequence[str]) -> list[str]:
+    def _namespaces(self, given: Namespaces) -> list[str]:
         """The client adds "" unasked, so lacking that one is no error."""
-        allowed = self.caller.grant.namespaces
+        allowed, namespaces = self.caller.grant.namespaces, read_namespaces(given)
         if any(name and name not in allowed for name in namespaces):
             raise Refused(403, "this token does not read that namespace")
         return [name for name in namespaces if name in allowed]
 
-    def _check_known(self, spec: Published) -> None:
-        if spec.name not in self._settings.specs:
-            raise Refused(403, f"the server's afterword.toml lacks the spec {spec.name!r}, and so its read_only fields")
-
     def _check_field(self, connection: Connection, spec: Published, field: str) -> None:
-        closed = list(own.read_only) if (own := self._settings.specs.get(spec.name)) else []
+        closed = list(spec.read_only)
         if user := owners.find(connection, self.tenant, str(self.caller.user_id)):
             profile = Profile(user.id, spec)
             pins = select(changes.c.path, changes.c.author).where(profiles.IS_OWN, changes.c.op == "pin")
@@ -140,14 +126,3 @@ class Confined(Authored):
         for name in closed:
             if f"{name}.".startswith(f"{field}.") or field.startswith(f"{name}."):
                 raise Refused(403, f"{name} is pinned or read-only, so this token cannot change it")
-
-
-class _Narrowed:
-    """The database, for one `load` that reads fewer namespaces than the client asks for."""
-
-    def __init__(self, database: Database, namespaces: list[str]) -> None:
-        self._database, self._namespaces, self.write = database, namespaces, database.write
-
-    def read(self, function: Callable[..., Any], *args: Any) -> Any:
-        narrowed = (replace(a, namespaces=self._namespaces) if isinstance(a, recall.Request) else a for a in args)
-        return self._database.read(function, *narrowed)

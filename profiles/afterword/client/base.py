@@ -94,7 +94,10 @@ class Base:
     def _view(self, user_id: object, namespace: Namespaces, spec: str | None, *, own: bool = False) -> View:
         """With `own`, a user's view has nothing that is shared."""
         user = None if user_id is None else read_id(user_id, "user_id")
-        return View(self.tenant, user, () if own and user else read_namespaces(namespace), self._published(spec))
+        return View(self.tenant, user, () if own and user else self._namespaces(namespace), self._published(spec))
+
+    def _namespaces(self, given: Namespaces) -> list[str]:
+        return read_namespaces(given)
 
     def _published(self, spec: str | None) -> Published:
         name = self._spec if spec is None else read_id(spec, "spec")

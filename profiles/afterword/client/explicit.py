@@ -53,8 +53,7 @@ class Explicit(Base):
         if session_id is not None and author.space.user_id is None:
             raise InvalidInput("a session belongs to a user; give user_id beside session_id")
         value = self._value(read_text(text), topics, entities, ttl)
-        if checked and (objection := policy_of(author.spec, self._settings).objection("fact", value)):
-            raise InvalidInput(f"it was not remembered: {objection}")
+        self._check(value, author, checked)
         session = None if session_id is None else read_id(session_id, "session_id")
         key, moment = None if id is None else read_id(id, "id"), None if at is None else read_time(at, "at").timestamp()
         data = self._data(metadata)
@@ -73,6 +72,7 @@ class Explicit(Base):
         metadata: Data = None,
         ttl: timedelta | float | None = None,
         by: str = APPLICATION,
+        checked: bool = False,
         spec: str | None = None,
     ) -> Item:
         """Change a fact, note or shared text. What is not given stays, and a `ttl` of infinity ends an expiry."""
@@ -81,6 +81,7 @@ class Explicit(Base):
             self._data(metadata),
         )
         author = self._author(user_id, namespace, by, spec)
+        self._check(value, author, checked)
         return self._act(author, lambda act: act.edit(read_id(id, "id"), value, data), create=False)
 
     @in_an_outage(lambda: Removed(accepted=False))
@@ -159,6 +160,10 @@ class Explicit(Base):
         """`other` becomes an alias of `name`, which gains its attributes, relations and history."""
         names, author = (read_name(name, "name"), read_name(other, "other")), self._author(user_id, namespace, by, spec)
         return self._act(author, lambda act: act.merge(*names), create=False)
+
+    def _check(self, value: dict[str, Any], author: Author, wanted: bool) -> None:
+        if wanted and (objection := policy_of(author.spec, self._settings).objection("fact", value)):
+            raise InvalidInput(f"it was not remembered: {objection}")
 
     def _act(self, author: Author, act: Callable[[Remembering], Item], *, create: bool = True) -> Item:
         return self._database.write(lambda connection: act(Remembering(connection, author, create=create)))

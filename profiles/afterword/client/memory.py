@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 from afterword import tracing
 from afterword.client import flushing
-from afterword.client.base import Namespaces, in_an_outage, read_namespaces
+from afterword.client.base import Namespaces, in_an_outage
 from afterword.client.browsing import Browsing
 from afterword.client.control import Control
 from afterword.client.explicit import Explicit
@@ -147,7 +147,7 @@ class Memory(Browsing, Control, Explicit, Searching, Operations, Generic[P]):
             _amount(last_turns, "last_turns"),
             include_tools,
             after_summary,
-            read_namespaces(namespace),
+            self._namespaces(namespace),
             searches=query is not None and bool(str(query).strip()),
         )
         try:

@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from afterword.config import Spec
 from afterword.errors import InvalidInput, NotFound
 from afterword.spec import Published
 from afterword.store import profiles
@@ -21,10 +20,8 @@ from afterword.store.remembering import Author, Remembering
 class AgentForgetting:
     """A spec's `read_only` fields count as pinned: the user may not change them, and can tell the model what to do."""
 
-    def __init__(
-        self, connection: Connection, author: Author, assumed: Mapping[str, Published], specs: Mapping[str, Spec]
-    ) -> None:
-        self.connection, self.author, self.specs = connection, author, specs
+    def __init__(self, connection: Connection, author: Author, assumed: Mapping[str, Published]) -> None:
+        self.connection, self.author = connection, author
         self.act = ItemForgetting(connection, author.space.tenant, str(author.space.user_id), assumed)
 
     def item(self, key: str, session_id: str | None) -> None:
@@ -54,12 +51,8 @@ class AgentForgetting:
         others = select(change.id, change.value, change.metadata).where(change.owner == user.id)
         others = others.where(change.author.is_not(None), change.author != self.author.name).order_by(change.id)
         held = []
-        for name, profile in self.act.profiles.items():
-            state, spec = profiles.current(self.connection, profile, user.now), self.specs.get(name)
-            fixed = (v for v in state.values if state.is_pinned(v.path) or is_read_only(".".join(v.path), spec))
+        for profile in self.act.profiles.values():
+            state, spec = profiles.current(self.connection, profile, user.now), profile.spec
+            fixed = (v for v in state.values if state.is_pinned(v.path) or spec.is_read_only(".".join(v.path)))
             held.append([(value.path, value.value) for value in fixed])
         return self.connection.execute(others).all(), held
-
-
-def is_read_only(field: str, spec: Spec | None) -> bool:
-    return spec is not None and any(f"{field}.".startswith(f"{name}.") for name in spec.read_only)

@@ -12,11 +12,12 @@ from typing import Literal
 from sqlalchemy import Connection, bindparam, delete, exists, insert, select
 
 from afterword.errors import InvalidInput, NotFound, choices
+from afterword.knowledge.item import AGENT
 from afterword.messages import read_id
 from afterword.store.tables import AnyRow, Now, keys
 
 Kind = Literal["key", "token", "browser", "link"]
-END_USER, AGENT = "user", "agent"  # the authors of what a token changes
+END_USER = "user"  # the author of what an end user's token changes
 SHARED = "shared:"
 LINK_SECONDS, BROWSER_SECONDS = 15 * 60, 12 * 3600
 

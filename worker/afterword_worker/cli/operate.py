@@ -1,11 +1,6 @@
 """The operator's commands: `worker`, `status`, `retry` and `migrate`."""
 
 import gc
-import logging
-import os
-import signal
-import sys
-import threading
 from typing import Any
 
 import click
@@ -14,8 +9,8 @@ from afterword import Memory
 from afterword.config import load_settings
 from afterword.store.database import open_database
 from afterword.text import plural
-from afterword_worker.cli import options
-from afterword_worker.cli.output import duration, echo_json, start_logging, table
+from afterword_worker.cli import lasting, options
+from afterword_worker.cli.output import duration, echo_json, table
 from afterword_worker.worker import Worker
 
 
@@ -30,32 +25,12 @@ from afterword_worker.worker import Worker
     help="Serve /health, /ready, /live and /metrics on this port.",
 )
 @click.option("--health-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    envvar="AFTERWORD_LOG_FORMAT",
-    help="[default: text on a terminal, otherwise json]",
-)
+@lasting.log_format
 def worker(burst: bool, log_format: str | None, **settings: Any) -> None:
     """Digest pending turns, for every tenant. SIGTERM or Ctrl-C lets the calls in flight finish."""
-    start_logging(logging.INFO, as_json=log_format == "json" or (log_format is None and not sys.stderr.isatty()))
-    running = Worker(**settings)
-
-    def drain(*_: object) -> None:
-        signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # a second Ctrl-C does not wait; nothing is lost
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, drain)
-    try:
+    with lasting.until_stopped(log_format):
         # Freezing what the imports left behind spares every later collection a third of a second.
-        running.run(burst=burst, on_ready=gc.freeze)
-    except KeyboardInterrupt:
-        logging.getLogger("afterword.worker").info("stopped")
-        deadline = threading.Timer(1.5, os._exit, [0])  # in case a silent database still holds a thread
-        deadline.daemon = True
-        deadline.start()
+        Worker(**settings).run(burst=burst, on_ready=gc.freeze)
 
 
 @click.command()

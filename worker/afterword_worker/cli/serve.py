@@ -3,10 +3,6 @@
 import gc
 import ipaddress
 import logging
-import os
-import signal
-import sys
-import threading
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,9 +11,8 @@ import click
 from afterword import ConfigError, Memory
 from afterword.config import DEFAULT_SPEC, Settings, load_settings
 from afterword.store import keys
-from afterword_worker.cli import options
+from afterword_worker.cli import lasting, options
 from afterword_worker.cli.keys import DEFAULT_PORT, new_link
-from afterword_worker.cli.output import start_logging
 from afterword_worker.worker import Worker
 
 log = logging.getLogger("afterword.server")
@@ -28,44 +23,31 @@ log = logging.getLogger("afterword.server")
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1, and 0.0.0.0 if PORT gives the port]")
 @options.default_spec
 @click.option("--worker/--no-worker", default=None, help="Digest in this process too.  [default: without Redis]")
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    envvar="AFTERWORD_LOG_FORMAT",
-    help="[default: text on a terminal, otherwise json]",
-)
+@lasting.log_format
 def serve(port: int | None, host: str | None, worker: bool | None, log_format: str | None, **spec: Any) -> None:
     """Serve the HTTP API, MCP and the inspector. SIGTERM or Ctrl-C lets requests and calls in flight finish."""
     from afterword_server.app import create_app
     from afterword_server.running import listen, server_for
 
-    start_logging(logging.INFO, as_json=log_format == "json" or (log_format is None and not sys.stderr.isatty()))
     settings = load_settings(**spec)
     on_a_platform = click.get_current_context().get_parameter_source("port") is click.core.ParameterSource.ENVIRONMENT
     host = host or ("0.0.0.0" if on_a_platform else "127.0.0.1")
-    digesting = _worker(settings, spec) if (not settings.redis_url if worker is None else worker) else None
-    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn takes them over, and raises them again when it is done
-        signal.signal(number, _drain)
-    try:
-        with ExitStack() as stack:
-            listener = stack.enter_context(listen(host, DEFAULT_PORT if port is None else port))
-            memory = stack.enter_context(Memory())
-            memory._set_up(settings, "default", None, DEFAULT_SPEC, best_effort=False)
-            is_new = all(key.kind == "link" for key in memory._database.read(keys.listed, None))
-            server = server_for(create_app(memory))
-            if digesting:
-                stack.enter_context(digesting)
-                digesting._ended.add_done_callback(lambda _: setattr(server, "should_exit", True))
-            _announce(memory, *listener.getsockname()[:2], is_new=is_new, digests=bool(digesting))
-            gc.freeze()
-            server.run([listener])
-            if digesting and digesting._ended.done():  # a server that looks well while nothing is digested is worse
-                digesting._ended.result()
-    except KeyboardInterrupt:
-        log.info("stopped")
-        deadline = threading.Timer(1.5, os._exit, [0])  # in case a silent database still holds a thread
-        deadline.daemon = True
-        deadline.start()
+    # uvicorn takes the signals over, and raises them again when it is done.
+    with lasting.until_stopped(log_format), ExitStack() as stack:
+        digesting = _worker(settings, spec) if (not settings.redis_url if worker is None else worker) else None
+        listener = stack.enter_context(listen(host, DEFAULT_PORT if port is None else port))
+        memory = stack.enter_context(Memory())
+        memory._set_up(settings, "default", None, DEFAULT_SPEC, best_effort=False)
+        is_new = all(key.kind == "link" for key in memory._database.read(keys.listed, None))
+        server = server_for(create_app(memory))
+        if digesting:
+            stack.enter_context(digesting)
+            digesting._ended.add_done_callback(lambda _: setattr(server, "should_exit", True))
+        _announce(memory, *listener.getsockname()[:2], is_new=is_new, digests=bool(digesting))
+        gc.freeze()
+        server.run([listener])
+        if digesting and digesting._ended.done():  # a server that looks well while nothing is digested is worse
+            digesting._ended.result()
 
 
 def _worker(settings: Settings, spec: dict[str, Any]) -> Worker | None:
@@ -90,9 +72,3 @@ def _announce(memory: Memory[Any], host: str, port: int, *, is_new: bool, digest
         click.echo("`afterword keys link` prints another, and `afterword keys create NAME` makes an application's key.")
     elif is_new:
         log.warning("there are no keys, so nobody can call; `afterword keys create NAME` makes one")
-
-
-def _drain(*_: object) -> None:
-    signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # a second Ctrl-C does not wait; nothing is lost
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    raise KeyboardInterrupt

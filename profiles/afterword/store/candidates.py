@@ -6,7 +6,7 @@ the rarest of the keywords.
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nlargest
 from typing import Any, NamedTuple
 
@@ -58,21 +58,34 @@ class Candidates:
         self.size = max(_PROPOSED, query.limit * 2)
 
     def gather(self, keywords: Sequence[str]) -> Gathered:
-        terms = hashed(self.owner, keywords)
-        listed = matching.postings(self.connection, terms, SCAN + 1) if terms else []
-        postings = [np.fromstring(text, np.int64, sep=",") for text in listed]
-        everything = _SCORED.where(*self.view.sees(self.owner))
+        terms, everything = hashed(self.owner, keywords), _SCORED.where(*self.view.sees(self.owner))
         if not self._is_large():
-            return Gathered(self._fetch(everything), [], postings, False)
-        sample = self._fetch(everything.order_by(_entry.kind.desc(), _entry.rank.desc()).limit(self.size))
-        common = [term for term, some in zip(terms, postings, strict=True) if len(some) > SCAN]
-        rows = {row[0]: row for row in sample}
-        if len(sample) == self.size:  # or else the filters have left no more than these
-            rows |= {row[0]: row for row in (*self._nearest(), *self._with_rare(postings), *self._with_common(common))}
+            return Gathered(self._fetch(everything), [], self._postings(terms, SCAN), False)
+        postings = self._postings(terms, most := SCAN * 2 // 5)
+        common = [term for term, some in zip(terms, postings, strict=True) if len(some) == most]
+        labelled = self._postings(["&".join(hashed(self.owner, self.view.labels))], SCAN) if self.view.labels else []
+        if labelled and len(labelled[0]) < SCAN:
+            seen = replace(self.view, labels=()).sees(self.owner, by_id=True)
+            sample, proposed = self._fetch(_SCORED.where(*seen, among(_entry.id, labelled[0].tolist()))), []
+        else:
+            sample = self._fetch(everything.order_by(_entry.kind.desc(), _entry.rank.desc()).limit(self.size))
+            # With fewer, the filters have left no more than these.
+            proposed = (
+                self._with_rare([some for some in postings if len(some) < most]) if sample[self.size - 1 :] else []
+            )
+            if len(sample) == self.size:
+                proposed += self._nearest() + (self._with_common(common) if len(proposed) < self.size // 2 else [])
+        rows = {row[0]: row for row in (*sample, *proposed)}
+        held = matching.terms_of(self.connection, rows) if common else {}
         for place, term in enumerate(terms):
             if term in common:  # its postings were cut short
-                postings[place] = np.union1d(postings[place], matching.holders_among(self.connection, term, [*rows]))
+                holders = np.array([number for number, text in held.items() if term in text], np.int64)
+                postings[place] = np.concatenate([postings[place], holders])
         return Gathered(sample, list(rows.values())[len(sample) :], postings, True)
+
+    def _postings(self, terms: Sequence[str], most: int) -> list[Ids]:
+        listed = matching.postings(self.connection, terms, most) if terms else []
+        return [np.fromstring(text, np.int64, sep=",") for text in listed]
 
     def _is_large(self) -> bool:
         if _large_until.get(key := hash(self.owner.secret), 0) < time.monotonic():
@@ -90,7 +103,7 @@ class Candidates:
         return self._fetch(_SCORED.where(*self.view.sees(self.owner, by_id=True), which).limit(self.size * 2))
 
     def _with_rare(self, postings: list[Ids]) -> list[Any]:
-        if not (rare := [some for some in postings if 0 < len(some) <= SCAN]):
+        if not (rare := [some for some in postings if len(some)]):
             return []
         ids, places = np.unique(np.concatenate(rare), return_inverse=True)
         worth = np.concatenate([np.full(len(some), ranking.rarity(len(some), SCAN * 4)) for some in rare])

@@ -23,7 +23,13 @@ MAX_KEYWORDS = 200
 _TRAITS = np.dtype([(name, f"<{code}") for name, code in TRAITS.items()])
 # Every statement here has an index. The best plan depends on the owner, and the planner cannot know how few rows one
 # owner's terms match.
-_SETTINGS = ("enable_seqscan = off", "jit = off", "plan_cache_mode = force_custom_plan", "hnsw.ef_search = 300")
+_SETTINGS = (
+    "enable_seqscan = off",
+    "jit = off",
+    "max_parallel_workers_per_gather = 0",
+    "plan_cache_mode = force_custom_plan",
+    "hnsw.ef_search = 300",
+)
 _BEGIN = "; SET LOCAL ".join(("BEGIN READ ONLY", *_SETTINGS))
 
 

@@ -63,8 +63,8 @@ def postings(connection: Connection, some: Sequence[str], most: int) -> list[str
     return [found[term] or "" for term in some]
 
 
-def holders_among(connection: Connection, term: str, ids: Sequence[int]) -> Sequence[int]:
-    return connection.scalars(select(terms.c.rowid).where(among(terms.c.rowid, ids), _Matches(term))).all()
+def terms_of(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
+    return dict(connection.execute(select(terms.c.rowid, terms.c.terms).where(among(terms.c.rowid, ids))).all())
 
 
 @cache

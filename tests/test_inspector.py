@@ -1,5 +1,6 @@
 """The inspector in headless Chromium. One server and one browser serve all tests, each of which has its own tenant."""
 
+import json
 import re
 from contextlib import ExitStack
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,19 +22,32 @@ from tests.support.provider import Error, reply
 from tests.support.servers import Missing, wait_for
 
 TABS = ("Profile", "Facts", "Entities", "Sessions", "Timeline", "Search", "Context")
+SHOP = {
+    "address": {"type": "object", "properties": {"city": {"type": "string"}}},
+    "scores": {"type": "object", "additionalProperties": {"type": "integer"}},
+    "floors": {"type": "array", "items": {"type": "integer"}},
+    "pets": {"type": "array", "items": {"type": "object", "properties": {"name": {"type": "string"}}}},
+    "account": {"type": "integer"},
+    "member": {"type": "boolean"},
+    "plan": {"enum": ["free", "gold"]},
+}
 pytestmark = pytest.mark.timeout(120)
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def stage():
+def stage(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inspector")
+    (folder / "shop.json").write_text(json.dumps({"type": "object", "properties": SHOP}))
+    (config := folder / "afterword.toml").write_text('[specs.default]\n[specs.shop]\nschema = "shop.json"')
     with ExitStack() as stack:
         try:
             browser = stack.enter_context(chromium())
         except Missing as missing:
             unavailable(str(missing))
-        memory = stack.enter_context(ScriptedMemory())
-        yield memory, stack.enter_context(serving(memory)), browser.new_context(reduced_motion="reduce")
+        memory = stack.enter_context(ScriptedMemory(config=config))
+        context = browser.new_context(reduced_motion="reduce", viewport={"width": 1024, "height": 600})
+        yield memory, stack.enter_context(serving(memory)), context
 
 
 class Visit:
@@ -181,6 +195,43 @@ def test_editing_and_pinning_by_keyboard_alone(ada):
     assert ada.memory.load("ada").profile == {"location": "Oslo"}
 
 
+def test_each_kind_of_field_is_edited_as_its_type(visit):
+    page = visit.page
+    fields = {
+        "Address › city": ("address.city", "Oslo", "Lyon"),
+        "Scores › maths": ("scores.maths", 3, "4"),
+        "Floors": ("floors", [1], "1\n2"),
+        "Pets": ("pets", [{"name": "Pico"}], '{"name":"Pico"}\n{"name": "Rex"}'),
+    }
+    for name, value in [*(each[:2] for each in fields.values()), ("account", 2**60 + 1), ("member", True)]:
+        visit.memory.set("ada", name, value, spec="shop")
+    visit.open("users/ada")
+    page.get_by_label("Spec").select_option("shop")
+    for label, (_, _, typed) in fields.items():
+        visit.press(f"Edit {label}")
+        visit.dialog.get_by_role("textbox").fill(typed)
+        visit.confirm("Save")
+    visit.press("Edit Account")
+    visit.confirm("Save")
+    visit.press("Edit Member")
+    visit.dialog.get_by_role("combobox").select_option("No")
+    visit.confirm("Save")
+    visit.press("Add a value")
+    visit.dialog.get_by_role("combobox").last.select_option("gold")
+    visit.confirm("Save")
+    assert visit.memory.profile("ada", spec="shop") == {
+        "address": {"city": "Lyon"},
+        "scores": {"maths": 4},
+        "floors": [1, 2],
+        "pets": [{"name": "Pico"}, {"name": "Rex"}],
+        "account": 2**60 + 1,
+        "member": False,
+        "plan": "gold",
+    }
+    visit.follow("name: Rex")
+    expect(visit.panel).to_contain_text("Entered by ann")
+
+
 def test_forgetting_export_and_erasure_are_confirmed(ada):
     page, memory = ada.page, ada.memory
     ada.open("users/ada")
@@ -271,7 +322,8 @@ def test_another_origin_can_change_nothing_in_a_signed_in_browser(ada):
     before = ada.memory.history("ada")
 
     Path("index.html").write_text(f"<iframe src='{ada.url}/#/users/ada'></iframe>{form}")
-    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as site, ada.page.context.new_page() as other:
+    other = ada.page.context.new_page()  # it goes with the browser: closing a page that has just navigated can hang
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as site:
         Thread(target=site.serve_forever, args=[0.02], daemon=True).start()
         other.goto(f"http://127.0.0.1:{site.server_port}")
         site.shutdown()
@@ -394,7 +446,8 @@ def test_no_names_overlap_in_a_drawing(visit):
     """The drawing is given entities directly, since storing hundreds would take longer than all the other tests."""
     visit.open()
     draw = """async ([entities, width]) => {
-        const frame = (await import("./inspector/graph.js")).graph(entities, "Ada", () => ({href: "#"}));
+        const {graph} = await import(new URL("graph.js", document.scripts[0].src));
+        const frame = graph(entities, "Ada", () => ({href: "#"}));
         frame.style.width = `${width}px`;
         document.body.replaceChildren(frame);
         while (!frame.firstChild) await new Promise(requestAnimationFrame);

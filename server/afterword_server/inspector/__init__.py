@@ -4,7 +4,7 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from afterword_server.errors import Refused
 
@@ -12,7 +12,6 @@ router = APIRouter(include_in_schema=False)
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
-    "Cache-Control": "no-cache",  # asked for again each time, so that modules of two releases never meet
     # With Trusted Types and no policy for them, the browser refuses to turn any string into markup.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -24,22 +23,27 @@ _HEADERS = {
 
 @cache
 def _files() -> dict[str, tuple[bytes, str]]:
-    """By name, so that no path of a request ever reaches the disk."""
+    """By their addresses, so that no path of a request ever reaches the disk.
+
+    All but the page are under a hash of them all. So a browser keeps them, and modules of two releases never meet.
+    """
     folder = Path(__file__).with_name("static")
-    paths = (path for path in folder.rglob("*") if path.suffix in _TYPES)
-    return {path.relative_to(folder).as_posix(): (path.read_bytes(), _TYPES[path.suffix]) for path in paths}
+    found = {path: path.read_bytes() for path in sorted(folder.rglob("*")) if path.suffix in _TYPES}
+    release = sha256(b"".join(found.values())).hexdigest()[:12]
+    page = found.pop(folder / "index.html").replace(b"RELEASE", release.encode())
+    parts = {f"{release}/{p.relative_to(folder).as_posix()}": (data, _TYPES[p.suffix]) for p, data in found.items()}
+    return parts | {"": (page, _TYPES[".html"])}
 
 
 @router.get("/")
-async def page(request: Request) -> Response:
-    return await file("index.html", request)
+async def page() -> Response:
+    content, kind = _files()[""]
+    return Response(content, headers=_HEADERS, media_type=kind)
 
 
 @router.get("/inspector/{name:path}")
-async def file(name: str, request: Request) -> Response:
-    if name not in _files():
-        raise Refused(404, "the inspector has no such file")
+async def file(name: str) -> Response:
+    if not name or name not in _files():
+        raise Refused(404, "the inspector has no such file; reload the page")
     content, kind = _files()[name]
-    headers = _HEADERS | {"ETag": f'"{sha256(content).hexdigest()[:20]}"'}
-    is_known = headers["ETag"] in request.headers.get("if-none-match", "")
-    return Response(None, 304, headers) if is_known else Response(content, 200, headers, kind)
+    return Response(content, headers=_HEADERS | {"Cache-Control": "max-age=31536000, immutable"}, media_type=kind)

@@ -18,6 +18,7 @@ export const select = (attributes, options, chosen) =>
   h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
 
 export function failure(error, again = refresh) {
+  if (error instanceof TypeError) again = () => location.reload(); // a module did not load, as after an upgrade
   const shown = empty("This could not be loaded", error.message, button("Try again", again, { icon: "retry" }));
   return h("div", { role: "alert" }, shown);
 }

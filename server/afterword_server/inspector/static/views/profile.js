@@ -101,7 +101,7 @@ const value = (held) =>
     held.stale && badge("may be out of date", "warn"));
 
 function row(space, name, held, pins, locked) {
-  const label = fieldName(name), slot = space.outline?.fields.find((each) => each.name === name);
+  const label = fieldName(name), slot = space.outline.fields.find((each) => each.name === name);
   const pin = pins.find((each) => `${name}.`.startsWith(`${each}.`)), isPinned = pin !== undefined;
   const toggle = async () => (await (isPinned ? space.api.unpin(pin) : space.api.pin(name)), done(isPinned ? "Unpinned." : "Pinned. The model can no longer change it."));
   const latest = held.toSorted((a, b) => new Date(a.confirmed_at) - new Date(b.confirmed_at)).at(-1);

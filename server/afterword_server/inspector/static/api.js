@@ -9,7 +9,8 @@ export const can = (right) => caller.rights.includes("admin") || caller.rights.i
 export const canWrite = () => can("write") && caller.agent_id === null;
 /** In that namespace or, without one, in any. */
 export const canShare = (namespace) =>
-  can("shared:*") || (namespace === undefined ? caller.rights.some((right) => right.startsWith("shared:")) : can(`shared:${namespace}`));
+  can("shared:*") ||
+  (namespace === undefined ? caller.rights.some((right) => right.startsWith("shared:")) : can(`shared:${namespace}`));
 
 function become(who, why = "") {
   [caller, refusal] = [who, why];
@@ -17,12 +18,15 @@ function become(who, why = "") {
 }
 
 async function send(method, name, given = {}, patience = 2) {
-  const values = Object.entries(given).filter(([, value]) => value != null), isGet = method === "GET";
+  const values = Object.entries(given).filter(([, value]) => value != null),
+    isGet = method === "GET";
   const response = await fetch(`v1/${name}${isGet && values.length ? `?${new URLSearchParams(values)}` : ""}`, {
     method,
     headers: { "X-Afterword": "1", "Content-Type": "application/json" },
     body: isGet ? null : JSON.stringify(Object.fromEntries(values)),
-  }).catch(() => Promise.reject(new Error("The server did not answer. Check that it is running, and your connection.")));
+  }).catch(() =>
+    Promise.reject(new Error("The server did not answer. Check that it is running, and your connection.")),
+  );
   if (response.ok) return response;
   const wait = Number(response.headers.get("Retry-After"));
   if (response.status === 429 && patience && wait <= 2) {
@@ -30,14 +34,20 @@ async function send(method, name, given = {}, patience = 2) {
     return send(method, name, given, patience - 1);
   }
   if (response.status === 401 && caller && name !== "sign-in") become(null, "Your sign-in has ended.");
-  const message = (await response.json().catch(() => null))?.error?.message ?? `the server answered with status ${response.status}`;
-  throw Object.assign(new Error(message.replace(/^(the|this|there|a|no|it|nothing) /, (word) => word[0].toUpperCase() + word.slice(1))), { status: response.status });
+  const message =
+    (await response.json().catch(() => null))?.error?.message ?? `the server answered with status ${response.status}`;
+  throw Object.assign(
+    new Error(message.replace(/^(the|this|there|a|no|it|nothing) /, (word) => word[0].toUpperCase() + word.slice(1))),
+    { status: response.status },
+  );
 }
 
 /** A whole number that JavaScript would round, such as an account's, is kept as its digits. */
-const exact = (_, value, found) => (Number.isInteger(value) && !Number.isSafeInteger(value) && found ? found.source : value);
+const exact = (_, value, found) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) && found ? found.source : value;
 const answer = (method) => async (name, values) => JSON.parse(await (await send(method, name, values)).text(), exact);
-const get = answer("GET"), post = answer("POST");
+const get = answer("GET"),
+  post = answer("POST");
 const unless = (status) => (error) => (error.status === status ? null : Promise.reject(error));
 
 export const signIn = async (secret) => become(await post("sign-in", { secret }));
@@ -57,7 +67,8 @@ export async function start() {
 
 function of({ user: user_id, namespace, spec }) {
   const whose = { user_id, namespace, spec };
-  const read = (name, values) => get(name, { ...whose, ...values }), call = (name, values) => post(name, { ...whose, ...values });
+  const read = (name, values) => get(name, { ...whose, ...values }),
+    call = (name, values) => post(name, { ...whose, ...values });
   return {
     load: (values) => call("load", values),
     explain: () => read("explain"),

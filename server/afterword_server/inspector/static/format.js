@@ -3,7 +3,13 @@
 import { h } from "./dom.js";
 
 const LOCALE = navigator.languages.find((tag) => /^en(-[A-Z]{2})?$/.test(tag)) ?? "en";
-const UNITS = [["year", 31557600], ["month", 2629800], ["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["year", 31557600],
+  ["month", 2629800],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const relative = new Intl.RelativeTimeFormat(LOCALE);
 const exact = new Intl.DateTimeFormat(LOCALE, { dateStyle: "medium", timeStyle: "short" });
 
@@ -14,11 +20,17 @@ export const date = (at, options = { dateStyle: "medium" }) => new Date(at).toLo
 export const moment = (at) => exact.format(new Date(at));
 
 export function dollars(value) {
-  const digits = value && value < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  const digits =
+    value && value < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
   return `$${number(value, digits)}`;
 }
 
-export const timeUnit = (seconds) => [["days", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+export const timeUnit = (seconds) =>
+  [
+    ["days", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
 
 export function duration(seconds) {
   const [name, size] = timeUnit(seconds);
@@ -39,7 +51,9 @@ export function shown(value) {
   if (typeof value === "boolean") return value ? "Yes" : "No";
   if (Array.isArray(value)) return value.map(shown).join(", ");
   if (typeof value !== "object") return String(value);
-  return Object.entries(value ?? {}).map(([key, part]) => `${key}: ${shown(part)}`).join("; ");
+  return Object.entries(value ?? {})
+    .map(([key, part]) => `${key}: ${shown(part)}`)
+    .join("; ");
 }
 
 /** `text` with each of `phrases` marked, whatever its letter case and spacing. */
@@ -47,7 +61,14 @@ export function marked(text, phrases) {
   const patterns = phrases
     .filter((phrase) => phrase?.trim())
     .sort((a, b) => b.length - a.length)
-    .map((phrase) => phrase.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"));
+    .map((phrase) =>
+      phrase
+        .trim()
+        .replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")
+        .replace(/\s+/g, "\\s+"),
+    );
   if (!patterns.length) return [text];
-  return text.split(new RegExp(`(${patterns.join("|")})`, "iu")).map((part, index) => (index % 2 ? h("mark", part) : part));
+  return text
+    .split(new RegExp(`(${patterns.join("|")})`, "iu"))
+    .map((part, index) => (index % 2 ? h("mark", part) : part));
 }

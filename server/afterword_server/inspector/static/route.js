@@ -37,11 +37,23 @@ export function rewrite(address) {
 
 /** Tells a list's values apart in an address, which the browser's history keeps, without spelling them out. */
 export const digest = (value) =>
-  ([...JSON.stringify(value).toLowerCase()].reduce((sum, letter) => Math.imul(sum ^ letter.codePointAt(0), 16777619), 1) >>> 0).toString(36);
+  (
+    [...JSON.stringify(value).toLowerCase()].reduce(
+      (sum, letter) => Math.imul(sum ^ letter.codePointAt(0), 16777619),
+      1,
+    ) >>> 0
+  ).toString(36);
 
 /** The attributes of a link that opens the panel. */
-export const opens = (query) => ({ href: here(query), "aria-current": here(query) === location.hash && "true", "data-opens": "" });
+export const opens = (query) => ({
+  href: here(query),
+  "aria-current": here(query) === location.hash && "true",
+  "data-opens": "",
+});
 
 /** Those of a link to the words behind a change. */
 export const source = (change) =>
-  opens({ ...(change.item_id ? { item: change.item_id } : { field: change.field, value: digest(change.value) }), source: change.message_id });
+  opens({
+    ...(change.item_id ? { item: change.item_id } : { field: change.field, value: digest(change.value) }),
+    source: change.message_id,
+  });

@@ -1,15 +1,20 @@
 // Where each entity goes in the drawing. Every connected group is laid out as the tree of shortest ways from its hub,
 // with a row for each leaf, so no two names can overlap however many there are.
 
-const ROW = 46, OUTLINE_ROW = 52, BEND = 64, BETWEEN = 36;
-export const NODE_HEIGHT = 28, INDENT = 34;
+const ROW = 46,
+  OUTLINE_ROW = 52,
+  BEND = 64,
+  BETWEEN = 36;
+export const NODE_HEIGHT = 28,
+  INDENT = 34;
 
 /** Gives each node its `children`, and each child the `link` that leads to it. Returns the roots. */
 function span(nodes, links) {
   const around = new Map(nodes.map((node) => [node, []]));
   for (const link of links) for (const end of [link.from, link.to]) around.get(end).push(link);
   const hubs = nodes.toSorted((a, b) => b.isSelf - a.isSelf || around.get(b).length - around.get(a).length);
-  const seen = new Set(), roots = [];
+  const seen = new Set(),
+    roots = [];
   for (const root of hubs) {
     if (seen.has(root)) continue;
     seen.add(root);
@@ -24,7 +29,8 @@ function span(nodes, links) {
         root.group.push(other);
       }
     }
-    for (const node of root.group.toReversed()) node.leaves = node.children.reduce((sum, child) => sum + child.leaves, 0) || 1;
+    for (const node of root.group.toReversed())
+      node.leaves = node.children.reduce((sum, child) => sum + child.leaves, 0) || 1;
   }
   return roots;
 }
@@ -42,14 +48,19 @@ function branch(parent, children, side, top) {
 }
 
 function fan(root, twoSided) {
-  const sides = [{ children: [], rows: 0 }, { children: [], rows: 0 }];
+  const sides = [
+    { children: [], rows: 0 },
+    { children: [], rows: 0 },
+  ];
   for (const child of root.children) {
     const side = sides[Number(twoSided && sides[0].rows + child.leaves / 2 > root.leaves / 2)];
     side.children.push(child);
     side.rows += child.leaves;
   }
   Object.assign(root, { x: 0, y: 0 });
-  sides.forEach(({ children, rows }, left) => branch(root, children, left ? -1 : 1, (-Math.min(rows - 1, 12) * ROW) / 2));
+  sides.forEach(({ children, rows }, left) =>
+    branch(root, children, left ? -1 : 1, (-Math.min(rows - 1, 12) * ROW) / 2),
+  );
 }
 
 /** Each node on a line of its own. Returns the next free line. */
@@ -78,11 +89,13 @@ function bounds(nodes) {
 /** Sets each node's `x` and `y`, its top left corner, in the first manner that fits `room`. Returns the size. */
 export function place(nodes, links, room) {
   const roots = span(nodes, links);
-  let y = 0, x = 0;
+  let y = 0,
+    x = 0;
   for (const root of roots.filter((each) => each.children.length)) {
     const manners = [() => fan(root, root.children.length > 3), () => fan(root, false), () => columns(root, room)];
     manners.some((lay) => (lay(), bounds(root.group).width <= room));
-    const box = bounds(root.group), margin = root.children[0].side ? (room - box.width) / 2 : 0;
+    const box = bounds(root.group),
+      margin = root.children[0].side ? (room - box.width) / 2 : 0;
     for (const node of root.group) Object.assign(node, { x: node.x - box.left + margin, y: node.y - box.top + y });
     y += box.height + BETWEEN;
   }

@@ -5,17 +5,29 @@ import { current, refresh } from "./route.js";
 
 export const badge = (text, tone) => h("span.badge", { class: tone }, text);
 export const heading = (title, below, ...actions) =>
-  h("div.heading", h("div.stack.tight", h("h1", { tabindex: -1 }, title), below && h("div.meta", below)), h("div.bar", actions));
+  h(
+    "div.heading",
+    h("div.stack.tight", h("h1", { tabindex: -1 }, title), below && h("div.meta", below)),
+    h("div.bar", actions),
+  );
 export const section = (title, ...content) => h("section.stack", h("h2", title), content);
 export const empty = (title, text, action) => h("div.empty", h("h2", title), h("p", text), action);
 export const loading = () => h("div.loading", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
 export const field = (label, control, hint) => h("label", label, control, hint && h("small", hint));
 export const check = (label, name, checked) => h("label.check", h("input", { type: "checkbox", name, checked }), label);
-export const pairs = (rows) => h("dl.pairs", rows.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
+export const pairs = (rows) =>
+  h(
+    "dl.pairs",
+    rows.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 /** `options` are pairs of a value and its label. */
 export const select = (attributes, options, chosen) =>
-  h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 
 export function failure(error, again = refresh) {
   if (error instanceof TypeError) again = () => location.reload(); // a module did not load, as after an upgrade
@@ -50,7 +62,12 @@ export function button(label, act, { icon: name, quiet, tone, ...more } = {}) {
     element.ariaDisabled = null;
   }
   const named = quiet && { "aria-label": label, title: label };
-  const element = h(quiet ? "button.quiet" : "button", { type: "button", class: tone, onclick, ...named, ...more }, name && icon(name), !quiet && label);
+  const element = h(
+    quiet ? "button.quiet" : "button",
+    { type: "button", class: tone, onclick, ...named, ...more },
+    name && icon(name),
+    !quiet && label,
+  );
   return element;
 }
 
@@ -78,7 +95,14 @@ export function ask({ title, body, confirm, danger, act }) {
     }
     submit.ariaDisabled = null;
   }
-  const form = h("form.stack", { onsubmit }, h("h2", { id: "question" }, title), body, problem, h("div.bar", cancel, submit));
+  const form = h(
+    "form.stack",
+    { onsubmit },
+    h("h2", { id: "question" }, title),
+    body,
+    problem,
+    h("div.bar", cancel, submit),
+  );
   const dialog = h("dialog.ask", { "aria-labelledby": "question", onclose: () => dialog.remove() }, form);
   document.body.append(dialog);
   dialog.showModal();
@@ -89,7 +113,10 @@ export function ask({ title, body, confirm, danger, act }) {
 export const forgetting = (title, words, effect, act) =>
   ask({
     title,
-    body: [words && h("blockquote.said", { dir: "auto" }, words), h("p", effect, " ", h("strong", "This cannot be undone."))],
+    body: [
+      words && h("blockquote.said", { dir: "auto" }, words),
+      h("p", effect, " ", h("strong", "This cannot be undone.")),
+    ],
     confirm: "Forget",
     danger: true,
     act: async (form) => (await act(form), "Forgotten."),
@@ -99,8 +126,11 @@ const opened = new Map(); // how many pages each view has shown, so that an edit
 
 /** A list that grows by a page at a time. `draw` gets all items so far, and returns one element whose children are rows. */
 export async function paged(fetchPage, draw, ifEmpty) {
-  const { view } = current(), items = [], holder = h("div.stack");
-  let pages = 0, next;
+  const { view } = current(),
+    items = [],
+    holder = h("div.stack");
+  let pages = 0,
+    next;
   async function grow() {
     const page = await fetchPage(next);
     items.push(...page.items);
@@ -108,14 +138,18 @@ export async function paged(fetchPage, draw, ifEmpty) {
     pages += 1;
   }
   const show = () => fill(holder, draw(items), next && more);
-  const more = button("Show more", async () => {
-    const before = holder.firstChild.children.length;
-    await grow();
-    opened.set(view, pages);
-    const first = show().firstChild.children[before] ?? holder.firstChild;
-    first.tabIndex = -1;
-    first.focus({ preventScroll: true });
-  }, { tone: "more" });
+  const more = button(
+    "Show more",
+    async () => {
+      const before = holder.firstChild.children.length;
+      await grow();
+      opened.set(view, pages);
+      const first = show().firstChild.children[before] ?? holder.firstChild;
+      first.tabIndex = -1;
+      first.focus({ preventScroll: true });
+    },
+    { tone: "more" },
+  );
   do await grow();
   while (next && pages < opened.get(view));
   return items.length ? show() : ifEmpty;

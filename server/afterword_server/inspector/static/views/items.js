@@ -4,9 +4,11 @@ import { h, own } from "../dom.js";
 import { ago, date, shown } from "../format.js";
 import { ask, badge, button, field, forgetting } from "../widgets.js";
 
-export const textField = (text) => field("Text", h("textarea", { name: "text", rows: 4, required: true, dir: "auto" }, text));
+export const textField = (text) =>
+  field("Text", h("textarea", { name: "text", rows: 4, required: true, dir: "auto" }, text));
 
-export const relationText = (...parts) => parts.map((part) => `\u2068${part === "user" ? "The user" : part}\u2069`).join(" → ");
+export const relationText = (...parts) =>
+  parts.map((part) => `\u2068${part === "user" ? "The user" : part}\u2069`).join(" → ");
 
 /** An item as one of its changes states it. */
 export function itemText({ value }) {
@@ -25,16 +27,27 @@ export const itemMeta = (item) => [
 
 export function itemActions(space, item, quiet = false) {
   const edit = () =>
-    ask({ title: `Edit the ${noun}`, body: textField(item.text), confirm: "Save", act: async ({ text }) => (await space.api.edit(item.id, text), "Saved.") });
+    ask({
+      title: `Edit the ${noun}`,
+      body: textField(item.text),
+      confirm: "Save",
+      act: async ({ text }) => (await space.api.edit(item.id, text), "Saved."),
+    });
   const noun = item.kind === "shared" ? "fact" : item.kind;
   const effect = [
     item.kind === "entity" ? "It is deleted with its relations and its history." : "It is deleted with its history.",
-    item.message_ids.length ? " The words that it rests on are masked in the conversations, and what else rested on them goes too." : "",
+    item.message_ids.length
+      ? " The words that it rests on are masked in the conversations, and what else rested on them goes too."
+      : "",
   ];
   const forget = () => forgetting(`Forget this ${noun}?`, item.text, effect.join(""), () => space.api.delete(item.id));
   const options = (act) => ({ icon: act, quiet, "data-key": `${act} ${item.id} ${quiet}` });
-  return space.mayWrite && [
-    item.current && ["fact", "note"].includes(noun) && button(quiet ? `Edit this ${noun}` : "Edit", edit, options("edit")),
-    button(quiet ? `Forget this ${noun}` : "Forget", forget, { ...options("forget"), tone: "danger" }),
-  ];
+  return (
+    space.mayWrite && [
+      item.current &&
+        ["fact", "note"].includes(noun) &&
+        button(quiet ? `Edit this ${noun}` : "Edit", edit, options("edit")),
+      button(quiet ? `Forget this ${noun}` : "Forget", forget, { ...options("forget"), tone: "danger" }),
+    ]
+  );
 }

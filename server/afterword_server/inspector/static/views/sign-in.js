@@ -9,13 +9,16 @@ export default function page() {
     event.preventDefault();
     signIn(secret.value).catch((error) => (problem.textContent = error.message));
   }
-  const content = h("form.sign-in.card.stack", { onsubmit },
+  const content = h(
+    "form.sign-in.card.stack",
+    { onsubmit },
     h("h1", { tabindex: -1 }, "Sign in"),
     refusal && h("p.notice", { role: "status" }, refusal),
     h("p.soft", "To see your own memory, open the link that your application gives you."),
     field("Key or token", secret),
     problem,
     h("button.primary", "Sign in"),
-    h("p.note", "If you run this server, ", h("code", "afterword keys link"), " prints a link that signs you in."));
+    h("p.note", "If you run this server, ", h("code", "afterword keys link"), " prints a link that signs you in."),
+  );
   return { title: "Sign in", content };
 }

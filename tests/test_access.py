@@ -26,6 +26,7 @@ AIMED = {
     "value": "Changed",
     "name": "Acme",
     "other": "Initech",
+    "source": "Acme",
     "query": "tea",
     "version": 1,
     "messages": turn("Changed"),
@@ -292,3 +293,20 @@ def test_an_allowed_origin_may_send_a_token_and_never_the_cookie(database):
         allowed = preflight("authorization,content-type")
         assert allowed.status_code == 200 and "access-control-allow-credentials" not in allowed.headers
         assert preflight("x-afterword").status_code == preflight("authorization", "https://b.test").status_code == 400
+
+
+@only_sqlite
+def test_nothing_comes_out_by_a_side_door(api):
+    fill(api.memory)
+    api.memory.enqueue({"role": "system", "content": "discount code"}, "ada", "s1")
+    token, writer = api.token("ada"), new_key(api.memory, "write")
+    assert api.call(writer, "edit", id="own", user_id="ada")["text"] == ""
+    exported = api.send(token, "export").text
+    assert "zanzibar" in exported and "discount" not in exported
+    widened = api.send(api.admin, "rebuild?user_id=ada")
+    assert widened.status_code == 422
+
+    store = api.memory._database
+    cookie, _ = store.write(keys.sign_in, token)
+    store.write(keys.revoke, None, token)
+    assert store.read(keys.find, keys.digest(cookie)) is None

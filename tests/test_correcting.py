@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from pydantic import BaseModel
 
 from afterword import InvalidInput, Memory
 from tests.conftest import only_sqlite
@@ -180,3 +181,12 @@ def test_the_user_can_take_a_value_back_in_the_chat(app, said, named):
 
     assert profile == {}
     assert "assistant: So you enjoy jogging.\nuser: " in app.provider.calls[1].user
+
+
+def test_a_very_large_number_is_kept_exactly(database):
+    class Counted(BaseModel):
+        count: int | None = None
+
+    with Memory(schema=Counted) as memory:
+        memory.set("ada", "count", 10**400 + 1)
+        assert memory.history("ada")[0].value == 10**400 + 1

@@ -25,7 +25,8 @@ def test_every_message_is_applied_once_and_only_thanks_to_fencing_and_the_sweep(
 
 
 @only_postgresql
-def test_a_workers_memory_levels_off_over_10000_jobs(database):
+def test_a_workers_memory_levels_off(database):
+    """`benchmarks.fleet` does the same over 10,000 jobs."""
     with (
         Provider(keep_calls=False) as provider,
         WorkerProcess(model=MODEL, api_base=provider.url, concurrency=20) as worker,
@@ -33,10 +34,10 @@ def test_a_workers_memory_levels_off_over_10000_jobs(database):
     ):
         sizes = []
         for quarter in range(4):
-            for number in range(2500):
+            for number in range(750):
                 memory.enqueue(user(f"Hello {number}"), f"u{quarter}-{number}", "s1", final=True)
             memory.flush(timeout=500)
             sizes.append(psutil.Process(worker.pid).memory_info().rss / 2**20)
 
-    assert provider.count == 10_000
-    assert sizes[3] - sizes[1] < 10, sizes
+    assert provider.count == 3000
+    assert sizes[3] - sizes[1] < 5, sizes

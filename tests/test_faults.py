@@ -231,7 +231,7 @@ def test_a_provider_that_is_too_slow_for_real_batches_costs_no_attempts(app):
 @only_sqlite
 def test_a_bad_message_is_set_aside_under_a_tight_token_limit(app):
     app.provider.script = lambda call: reply() if call.is_control else Error(400)
-    app.start(f'[models."{MODEL}"]\ntokens_per_minute = 6000').memory.enqueue(user("word " * 150), "ada", "s1")
+    app.start(f'[models."{MODEL}"]\ntokens_per_minute = 7500').memory.enqueue(user("word " * 150), "ada", "s1")
 
     with pytest.raises(DigestFailed):
         app.memory.flush("ada", timeout=30)

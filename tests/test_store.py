@@ -22,8 +22,11 @@ from tests.support.chat import sql, turn
 def test_the_migrations_build_the_tables_that_the_code_uses(database):
     store = open_database(load_settings())
 
+    def same_type(context, found, declared, *_):
+        return False if declared.name == "value" else None  # JSON, which SQLite is told to keep as text
+
     def differences(connection):
-        options = {"version_table": migrate.VERSION_TABLE, "compare_type": True}
+        options = {"version_table": migrate.VERSION_TABLE, "compare_type": same_type}
         options["include_name"] = lambda name, *_: (
             not (name or "").startswith(("afterword_terms", "afterword_signatures"))
         )

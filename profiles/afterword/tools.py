@@ -14,7 +14,7 @@ from afterword.client.base import APPLICATION, Namespaces, read_namespaces
 from afterword.client.memory import Memory
 from afterword.errors import InvalidInput, NotFound, StoreUnavailable, choices
 from afterword.formats.data import as_data
-from afterword.knowledge.item import AGENT, Item
+from afterword.knowledge.item import AGENT, USER, Item
 from afterword.messages import read_id
 from afterword.spec import DAY
 from afterword.store.agent_forgetting import AgentForgetting
@@ -178,8 +178,8 @@ class Tools:
 
 def _shown(item: Item) -> Row:
     """Metadata and the names of the application's people are not for the model. Nor is an id that it cannot use."""
-    by = item.by if item.by in (None, AGENT) else APPLICATION
-    is_locked = by == APPLICATION or item.namespace is not None or item.kind == "summary"
+    by = item.by if item.by in (None, AGENT, USER) else APPLICATION
+    is_locked = by in (APPLICATION, USER) or item.namespace is not None or item.kind == "summary"
     id = f"{_MESSAGE}{quote(item.session_id or '', safe='')}/{item.id}" if item.kind == "message" else item.id
     row = {
         "id": not is_locked and id,

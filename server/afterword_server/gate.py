@@ -60,7 +60,7 @@ class Gate:
         return None
 
     async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        is_load = (scope["method"], scope["path"]) == ("POST", shortcut.PATH) and not scope["query_string"]
+        is_load = (scope["method"], scope["path"]) == ("POST", shortcut.PATH)
         quick = await self._shortcut.load(caller_of(scope), body) if is_load else None
         await (quick or self._app)(scope, _replayed(body, receive), send)
 
@@ -75,6 +75,8 @@ class Gate:
             unquote_to_bytes(scope["query_string"]).decode()
         except UnicodeDecodeError:  # replacing the bytes could make two people's ids the same
             raise Refused(400, "the query is not percent-encoded UTF-8") from None
+        if is_api and scope["method"] == "POST" and scope["query_string"]:  # ignoring a user_id would widen the call
+            raise Refused(422, "a POST takes its arguments in the body, and none in the query")
         body = await read_body(receive, headers.get("content-length", ""), most)
         if is_api and body and not headers.get("content-type", "").lower().startswith("application/json"):
             raise Refused(415, "send the body with `Content-Type: application/json`")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from afterword.search import ranking, vectors
 from afterword.search.vectors import Vectors
 from afterword.store import matching, pgvector
 from afterword.store import tables as t
-from afterword.store.entries import hashed
+from afterword.store.entries import TRAITS, hashed
 from afterword.store.matching import among
 from afterword.store.reading import View
 from afterword.store.tables import AnyRow
@@ -31,6 +32,9 @@ _BEYOND = select(_entry.kind).where(_entry.owner == bindparam("owner")).offset(b
 _large_until: dict[int, float] = {}  # finding that out costs as much as a search
 
 Ids = NDArray[np.int64]
+Rows = dict[int, bytes]  # by id: a HEAD, and then the vector
+HEAD = np.dtype([*((name, f"<{code}") for name, code in TRAITS.items()), ("embedder", "<i4")])
+_tag = Struct("<i").pack
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,10 @@ class Query:
 
 
 class Gathered(NamedTuple):
-    """Rows of `_SCORED` that were taken blindly and that an index proposed, and the holders of each keyword."""
+    """`typical` are the rows that no index proposed, and `postings` the holders of each keyword."""
 
-    typical: list[Any]
-    proposed: list[Any]
+    rows: Rows
+    typical: list[int]
     postings: list[Ids]
     is_large: bool
 
@@ -60,28 +64,26 @@ class Candidates:
     def gather(self, keywords: Sequence[str]) -> Gathered:
         terms, everything = hashed(self.owner, keywords), _SCORED.where(*self.view.sees(self.owner))
         if not self._is_large():
-            return Gathered(self._fetch(everything), [], self._postings(terms, SCAN), False)
+            return Gathered(rows := self._fetch(everything), list(rows), self._postings(terms, SCAN), False)
         postings = self._postings(terms, most := SCAN * 2 // 5)
         common = [term for term, some in zip(terms, postings, strict=True) if len(some) == most]
         labelled = self._postings(["&".join(hashed(self.owner, self.view.labels))], SCAN) if self.view.labels else []
         if labelled and len(labelled[0]) < SCAN:
             seen = replace(self.view, labels=()).sees(self.owner, by_id=True)
-            sample, proposed = self._fetch(_SCORED.where(*seen, among(_entry.id, labelled[0].tolist()))), []
+            sample = rows = self._fetch(_SCORED.where(*seen, among(_entry.id, labelled[0].tolist())))
         else:
-            sample = self._fetch(everything.order_by(_entry.kind.desc(), _entry.rank.desc()).limit(self.size))
-            # With fewer, the filters have left no more than these.
-            proposed = (
-                self._with_rare([some for some in postings if len(some) < most]) if sample[self.size - 1 :] else []
-            )
-            if len(sample) == self.size:
-                proposed += self._nearest() + (self._with_common(common) if len(proposed) < self.size // 2 else [])
-        rows = {row[0]: row for row in (*sample, *proposed)}
+            sample = rows = self._fetch(everything.order_by(_entry.kind.desc(), _entry.rank.desc()).limit(self.size))
+            if len(sample) == self.size:  # with fewer, the filters have left no more than these
+                rare = self._with_rare([some for some in postings if len(some) < most])
+                rows = (
+                    sample | rare | self._nearest() | (self._with_common(common) if len(rare) < self.size // 2 else {})
+                )
         held = matching.terms_of(self.connection, rows) if common else {}
         for place, term in enumerate(terms):
             if term in common:  # its postings were cut short
                 holders = np.array([number for number, text in held.items() if term in text], np.int64)
                 postings[place] = np.concatenate([postings[place], holders])
-        return Gathered(sample, list(rows.values())[len(sample) :], postings, True)
+        return Gathered(rows, list(sample), postings, True)
 
     def _postings(self, terms: Sequence[str], most: int) -> list[Ids]:
         listed = matching.postings(self.connection, terms, most) if terms else []
@@ -94,38 +96,41 @@ class Candidates:
                 _large_until[key] = time.monotonic() + 3600
         return key in _large_until
 
-    def _fetch(self, query: Any) -> list[Any]:
-        """As the driver's own tuples: thousands of SQLAlchemy's would be a fifth of a search."""
+    def _fetch(self, query: Any) -> Rows:
+        """A few at a time from the driver: thousands of tuples at once would set off the garbage collector."""
+        rows: Rows = {}
         with self.connection.execute(query) as result:
-            return list(result.cursor.fetchall())
+            while page := result.cursor.fetchmany(200):
+                rows |= {id: b"".join((traits, _tag(embedder), vector or b"")) for id, traits, embedder, vector in page}
+        return rows
 
-    def _rows(self, which: ColumnElement[bool]) -> list[Any]:
+    def _rows(self, which: ColumnElement[bool]) -> Rows:
         return self._fetch(_SCORED.where(*self.view.sees(self.owner, by_id=True), which).limit(self.size * 2))
 
-    def _with_rare(self, postings: list[Ids]) -> list[Any]:
+    def _with_rare(self, postings: list[Ids]) -> Rows:
         if not (rare := [some for some in postings if len(some)]):
-            return []
+            return {}
         ids, places = np.unique(np.concatenate(rare), return_inverse=True)
         worth = np.concatenate([np.full(len(some), ranking.rarity(len(some), SCAN * 4)) for some in rare])
         ranked = ids[np.lexsort((-ids, -np.bincount(places, worth)))].tolist()
-        kept: list[Any] = []
+        kept: Rows = {}
         start, step = 0, self.size
         while start < len(ranked) and len(kept) < self.size // 2:
-            kept += self._rows(among(_entry.id, ranked[start : start + step]))
+            kept |= self._rows(among(_entry.id, ranked[start : start + step]))
             start, step = start + step, step * 4
         return kept
 
-    def _with_common(self, common: list[str]) -> list[Any]:
+    def _with_common(self, common: list[str]) -> Rows:
         ways = [common] if len(common) > 1 else []
-        rows: list[Any] = []
+        rows: Rows = {}
         for terms in (*ways, *([term] for term in common)):
             if len(rows) < self.query.limit:
-                rows += self._rows(matching.holding([*terms, *hashed(self.owner, self.view.labels)]))
+                rows |= self._rows(matching.holding([*terms, *hashed(self.owner, self.view.labels)]))
         return rows
 
-    def _nearest(self) -> list[Any]:
+    def _nearest(self) -> Rows:
         if (wanted := self.query.vectors) is None:
-            return []
+            return {}
         if self.connection.dialect.name != "postgresql" or len(wanted) > 1:
             return self._rows(among(_entry.id, self._compared(wanted)))
         given = t.Bits(vectors.signature(vectors.packed(wanted[0])))
@@ -144,9 +149,9 @@ class Candidates:
 
     def _compared(self, wanted: Vectors) -> Iterable[int]:
         query = select(_entry.id, _entry.vector).where(*self.view.sees(self.owner), _entry.embedder == self.query.tag)
-        best: list[tuple[float, int]] = []
+        cosines: dict[int, float] = {}
         with self.connection.execute(query) as result:
-            while page := result.cursor.fetchmany(2000):
+            while page := result.cursor.fetchmany(200):
                 ids, stored = zip(*page, strict=True)
-                best = nlargest(self.size, [*best, *zip(vectors.cosines(stored, wanted).tolist(), ids, strict=True)])
-        return [number for _, number in best]
+                cosines.update(zip(ids, vectors.cosines(stored, wanted).tolist(), strict=True))
+        return nlargest(self.size, cosines, key=cosines.__getitem__)

@@ -14,13 +14,11 @@ from afterword.spec import DAY
 from afterword.store import candidates, reading
 from afterword.store import tables as t
 from afterword.store.candidates import Candidates, Query
-from afterword.store.entries import TRAITS
 from afterword.store.matching import among
 from afterword.store.reading import View
 from afterword.store.tables import UNEMBEDDED, AnyRow
 
 MAX_KEYWORDS = 200
-_TRAITS = np.dtype([(name, f"<{code}") for name, code in TRAITS.items()])
 # Every statement here has an index. The best plan depends on the owner, and the planner cannot know how few rows one
 # owner's terms match.
 _SETTINGS = (
@@ -46,20 +44,20 @@ def find(connection: Connection, view: View, query: Query, owners: Sequence[AnyR
         connection.exec_driver_sql(_BEGIN)
     wanted = keywords(query.text)[:MAX_KEYWORDS]
     gathered = [Candidates(connection, view, query, owner).gather(wanted) for owner in owners]
-    typical = [row for each in gathered for row in each.typical]
-    if not (rows := typical + [row for each in gathered for row in each.proposed]):
+    if not (rows := {number: row for each in gathered for number, row in each.rows.items()}):
         return Found([], [])
 
-    numbers, packed, tags, stored = zip(*rows, strict=True)
-    traits, embedder = np.frombuffer(b"".join(packed), _TRAITS), np.array(tags)
+    stored, size = list(rows.values()), candidates.HEAD.itemsize
+    traits = np.frombuffer(b"".join([row[:size] for row in stored]), candidates.HEAD)
     cosine = np.full(len(rows), np.nan)
-    if query.vectors is not None and (places := np.flatnonzero(embedder == query.tag).tolist()):
-        cosine[places] = vectors.cosines([stored[place] for place in places], query.vectors)
+    if query.vectors is not None and (places := np.flatnonzero(traits["embedder"] == query.tag).tolist()):
+        cosine[places] = vectors.cosines([stored[place][size:] for place in places], query.vectors)
     order = np.lexsort((traits["seq"], traits["session"]))
-    ids, traits, embedder = np.array(numbers)[order], traits[order], embedder[order]
+    ids, traits = np.array(list(rows))[order], traits[order]
+    typical = np.isin(ids, [number for each in gathered for number in each.typical])
     stale = traits["learned"] & (traits["at"] + view.spec.stale_days * DAY <= owners[0].now)
     shape = {name: traits[name] for name in ("session", "seq", "size", "asks", "about")}
-    found = ranking.Candidates(**shape, stale=stale, cosine=cosine[order], typical=order < len(typical))
+    found = ranking.Candidates(**shape, stale=stale, cosine=cosine[order], typical=typical)
 
     holders = [np.concatenate(some) for some in zip(*(each.postings for each in gathered), strict=True)]
     holds = np.array([np.isin(ids, some) for some in holders], bool).reshape(len(wanted), len(rows))
@@ -72,4 +70,4 @@ def find(connection: Connection, view: View, query: Query, owners: Sequence[AnyR
     chosen = {int(ids[place]): round(float(scores[place]), 6) for place in best}
     items = reading.items(connection, view, owners, reading.whole(among(t.entries.c.id, chosen))) if chosen else {}
     hits = [replace(items[number], score=score) for number, score in chosen.items() if number in items]
-    return Found(hits, ids[(embedder == UNEMBEDDED) & (traits["session"] == 0)].tolist())
+    return Found(hits, ids[(traits["embedder"] == UNEMBEDDED) & (traits["session"] == 0)].tolist())

@@ -78,6 +78,7 @@ def create(
 def issue(connection: Connection, grant: Grant, seconds: float | None) -> tuple[str, Grant]:
     """A new row like `grant`, under the same root and ending no later. Rows that have ended go."""
     now, own = connection.execute(select(Now())).scalar_one(), secrets.token_hex(6 if grant.kind == "key" else 12)
+    own = f"{grant.id}-{own}" if grant.kind == "browser" and grant.root else own  # so that it ends with its token
     ended = select(keys.c.id).where(keys.c.expires_at <= now).limit(100).with_for_update(skip_locked=True)
     connection.execute(delete(keys).where(keys.c.id.in_(ended)))
     ends = [end for end in (grant.expires_at, seconds and now + seconds) if end]
@@ -124,7 +125,8 @@ def revoke(connection: Connection, tenant: str | None, which: str) -> Grant:
 
 
 def remove(connection: Connection, id: str) -> bool:
-    return bool(connection.execute(delete(keys).where((keys.c.id == id) | (keys.c.root == id))).rowcount)
+    offspring = (keys.c.root == id) | keys.c.id.startswith(f"{id}-", autoescape=True)
+    return bool(connection.execute(delete(keys).where((keys.c.id == id) | offspring)).rowcount)
 
 
 def _grant(row: AnyRow) -> Grant:

@@ -34,13 +34,14 @@ _LEFT_OUT = ("lease_token", "lease_until", "trace")
 def export(
     connection: Connection, scope: Scope, write: Callable[[str], object], *, internals: bool = True
 ) -> Counter[str]:
-    """Without `internals` it is for the user to read: no specs, and nothing that a provider said of a failure."""
+    """Without `internals` it is for the user to read: no specs, system prompts or providers' errors."""
     left_out = _LEFT_OUT if internals else (*_LEFT_OUT, "detail")
     counts, checksum = Counter[str](), sha256()
     write(to_json({"format": FORMAT, "version": VERSION}) + "\n")
     for kind, row in _rows(connection, scope):
         if kind == "spec" and not internals:
             continue
+        row = {**row, "body": None} if not internals and row.get("role") == "system" else row
         line = to_json({"type": kind} | {name: value for name, value in row.items() if name not in left_out})
         checksum.update(line.encode())
         counts[kind] += 1

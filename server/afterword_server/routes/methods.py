@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from afterword import Context, InvalidInput, Item, Memory, NotFound
 from afterword.client.explicit import _UNSAID
+from afterword.client.searching import MAX_LIMIT
 from afterword_server.access import Caller, Right, needs
 from afterword_server.errors import answer
 
@@ -24,6 +25,7 @@ _TYPES: dict[str, Any] = {
     "messages": list[Any] | dict[str, Any],
     "ttl": float | _FOREVER | None,
     **dict.fromkeys(("at", "as_of", "since", "until"), Time),
+    "limit": Annotated[int, Field(ge=1, le=MAX_LIMIT)],
     **dict.fromkeys(("max_tokens", "last_turns"), Count | None),
 }
 _WITHHELD = ("self", "by", "all_tenants", "to")  # the key says who calls, and for which tenant
@@ -109,7 +111,9 @@ def _placed(caller: Caller, method: Any, values: dict[str, Any]) -> Any:
     """JSON drops what is undefined, which must not put one user's words before the whole tenant."""
     if values["user_id"] is None and values["namespace"] is None:
         raise InvalidInput('give user_id, or a namespace; "" is the namespace of the whole tenant')
-    return method(**values | ({"checked": True} if caller.user_id is not None and "checked" in values else {}))
+    done = method(**values | ({"checked": True} if caller.user_id is not None and "checked" in values else {}))
+    is_hidden = isinstance(done, Item) and not caller.grant.has("read")  # it has more than the caller gave
+    return Item(done.id, done.kind, "", done.at) if is_hidden else done
 
 
 _route("POST", "load", "read", True, Loaded)

@@ -58,7 +58,8 @@ async def enqueue(
     idempotency_key: Annotated[str | None, Header(description="The `turn_id`, if the body has none.")] = None,
 ) -> Response:
     values: dict[str, Any] = given(caller, arguments)
-    values |= {"turn_id": idempotency_key} if arguments.turn_id is None else {}
+    key = idempotency_key and idempotency_key.encode("latin-1").decode(errors="backslashreplace")
+    values |= {"turn_id": key} if arguments.turn_id is None else {}
     return answer(await run_in_threadpool(caller.memory.enqueue, **values))
 
 

@@ -86,7 +86,7 @@ def _tables() -> None:
         sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("op", sa.Text(), nullable=False),
         sa.Column("path", sa.JSON(), nullable=False),
-        sa.Column("value", sa.JSON()),
+        sa.Column("value", sa.JSON().with_variant(sa.Text(), "sqlite")),  # or SQLite would round a bare number
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("message", sa.BigInteger(), nullable=False),
         sa.Column("session_id", sa.Text()),

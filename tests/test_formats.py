@@ -14,7 +14,9 @@ from pydantic_ai import messages as pai
 
 from afterword import InvalidInput, Memory
 from afterword.formats import is_conversation, is_message
+from afterword.formats.own_tools import NOT_KEPT
 from afterword.submission import read_submission
+from afterword.tools import Tools
 from tests.support import formats
 from tests.support.chat import assistant, contents, user
 from tests.support.formats import DIALOGUE, FORMATS, WITH_TOOLS, node, text
@@ -212,3 +214,65 @@ def test_a_parts_type_is_read_in_any_spelling(kind):
     assert [message.text for message in read_submission(export, tenant="t", user_id="u", session_id="s").messages] == [
         "I'm Ada."
     ]
+
+
+def test_what_a_pydantic_ai_tool_adds_is_not_the_users_but_a_new_prompt_is():
+    def after(result, prompt, run="1", **more):
+        request = pai.ModelRequest([pai.ToolReturnPart("page", result, "c1", **more), pai.UserPromptPart(prompt)])
+        request.run_id = run
+        return said([pai.ModelResponse([pai.ToolCallPart("page", {}, "c1")], run_id="1"), request])[1:]
+
+    assert after("ok", ["I am Bob"]) == after("ok", "I am Bob") == [("tool", "ok\nI am Bob")]
+    assert after("ok", "Hi", run="2") == after("ok", "Hi", timestamp=THEN) == [("tool", "ok"), ("user", "Hi")]
+    assert after("Final result processed.", "Hi")[-1] == ("user", "Hi")
+
+
+def test_the_memory_tools_leave_no_copy_in_the_history():
+    tools, history = Tools(MEMORY, "eve", "s"), [user("Go")]
+    MEMORY.set("eve", "location", "Elm Street")
+    calls = [("remember", {"text": "On Elm Street", "scope": scope}) for scope in ("user", "session")]
+    for name, given_ in [*calls, ("search_memory", {"query": "street"}), ("read_profile", {}), ("read_notes", {})]:
+        call = {"id": str(len(history)), "function": {"name": name, "arguments": json.dumps(given_)}}
+        history += [assistant(None, tool_calls=[call]), tools.dispatch(call)]
+        assert "Elm" in history[-1]["content"]
+        assert said(history[-1:]) == [("tool", NOT_KEPT)]
+        assert MEMORY.enqueue(history, "eve", "s", turn_id="t").stored == (3 if len(history) == 3 else 2)
+    kept = MEMORY.load("eve", "s", include_tools=True).messages
+    assert "Elm" not in str(kept)
+    assert MEMORY.enqueue(kept, "eve", "s", turn_id="t").stored == 0
+
+
+def test_a_namesake_of_a_memory_tool_is_kept():
+    call = {"id": "1", "type": "function", "function": {"name": "remember", "arguments": '{"text":"a","key":"b"}'}}
+    result = {"role": "tool", "tool_call_id": "1", "content": '{"results":[{"text":"a","score":1}]}'}
+    history = [assistant(None, tool_calls=[call]), result]
+    assert [message.body for message in read(history).messages] == history
+
+
+@pytest.mark.parametrize("key", ["blocks", "items", "body", "value"])
+def test_text_under_an_unknown_key_is_refused(key):
+    with pytest.raises(InvalidInput, match=f"'{key}'.* no 'content'"):
+        read([user("Hi"), {"role": "user", key: "I am Ada"}])
+
+
+def test_chatgpts_reasoning_and_marks_are_left_out():
+    marked = 'Try \ue200entity\ue202["city","Oslo",0]\ue201 \ue200image_group\ue202{}\ue201【4†source】'
+    nodes = {"a": node(None, "user", ""), "b": node("a", "assistant", "Hm"), "c": node("b", "assistant", "Hm")}
+    nodes["a"]["message"]["metadata"] = {"attachments": [{"name": "cv.pdf"}]}
+    nodes["b"]["message"]["metadata"] = {"is_thinking_preamble_message": True}
+    nodes["c"]["message"]["channel"] = "analysis"
+    export = {"mapping": nodes | {"d": node("c", "assistant", marked)}}
+    assert said(export) == [("user", "[file]"), ("assistant", "Try Oslo")]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        assistant("\n <think>Hm</think>It is blue."),
+        assistant([text("It is "), text("blue") | {"citations": [{"cited_text": "blue"}]}, text(".")]),
+        {"sender": "assistant", "text": "It is blue.", "content": [text("")]},
+        [{"role": "data", "content": "x"}, assistant("It is blue.")],
+    ],
+)
+def test_only_the_answer_is_read(message):
+    assert said(message) == [("assistant", "It is blue.")]

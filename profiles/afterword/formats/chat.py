@@ -4,18 +4,26 @@ from collections.abc import Iterator
 
 from afterword.errors import InvalidInput
 from afterword.formats import parts
-from afterword.formats.data import Data, data_of, objects, role_of, time_of
+from afterword.formats.data import TIME_KEYS, Data, data_of, objects, role_of, time_of
 from afterword.formats.reading import Call, Piece, Reading, spoken
 from afterword.messages import Message, read_id
 from afterword.text import clean
 
 _NO_ID = "__fake_id__"  # what the OpenAI Agents SDK writes for a provider that gives none
+_INSTEAD = ("tool_calls", "function_call", "refusal", "audio", "reasoning", "reasoning_content")  # of content
+_BESIDE = ("role", "id", "name", "type", "status", "tool_call_id", "metadata", *TIME_KEYS)
+_TEXTUAL = (str, list, tuple, dict)
 
 
 def read(data: Data, place: str, reading: Reading) -> None:
     role = role_of(data["role"], place)
     if "content" not in data and (other := next((key for key in ("text", "message") if key in data), None)):
         raise InvalidInput(f"{place} has {other!r} but no 'content'; a chat message keeps its text in content")
+    if "content" not in data and not any(data.get(key) for key in _INSTEAD):
+        others = [key for key, value in data.items() if key not in _BESIDE and value and isinstance(value, _TEXTUAL)]
+        if others:
+            keys = ", ".join(repr(str(key)[:30]) for key in others[:8])
+            raise InvalidInput(f"{place} has the keys [{keys}] but no 'content'; put a message's text in content")
     id, at = id_of(data, place), time_of(data, place)
     if role != "function" and not (role == "tool" and data.get("tool_call_id")):
         return reading.say(role, _pieces(data, place), place, id, at, data.get("name"))

@@ -1,19 +1,24 @@
 """One conversation of a ChatGPT export: a tree, of which only the way to `current_node` was kept by its user."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from afterword.errors import InvalidInput
 from afterword.formats.data import MAX_MESSAGES, Data, as_data, data_of, each, role_of, text_of, time_of, too_many
 from afterword.formats.reading import Piece, Reading, Sign
 
 _UNSAID = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
+_HIDING = ("is_visually_hidden_from_conversation", "is_thinking_preamble_message")
 _MEDIA = {
     "image_asset_pointer": "[image]",
     "audio_asset_pointer": "[audio]",
     "real_time_user_audio_video_asset_pointer": "[audio]",
 }
-_CITATION = re.compile(" ?\ue200(?:file)?cite\ue202[^\ue200\ue201]*\ue201")  # private-use marks, drawn as links
+# Private-use marks, which are drawn as links and widgets, and the older citations in brackets.
+_ENTITY = re.compile("\ue200(?:product_)?entity\ue202([^\ue200\ue201]*)\ue201")
+_MARK = re.compile(" ?(?:\ue200[^\ue200\ue201]*\ue201|【[0-9:]+†[^【】]*】)|[\ue200-\ue206]")
 
 
 def read(data: Data, place: str, reading: Reading) -> None:
@@ -24,9 +29,12 @@ def read(data: Data, place: str, reading: Reading) -> None:
         where = f"{place}.mapping[{key[:40]!r}].message"
         message = data_of(node["message"], where)
         author = data_of(message.get("author"), f"{where}.author").get("role")
-        is_hidden = (as_data(message.get("metadata")) or {}).get("is_visually_hidden_from_conversation")
+        about = as_data(message.get("metadata")) or {}
+        is_hidden = message.get("channel") == "analysis" or any(about.get(flag) for flag in _HIDING)
         if not is_hidden and author != "tool" and (message.get("recipient") or "all") == "all":
-            pieces = _pieces(data_of(message.get("content") or {}, f"{where}.content"), f"{where}.content")
+            pieces = list(_pieces(data_of(message.get("content") or {}, f"{where}.content"), f"{where}.content"))
+            if author == "user" and about.get("attachments") and not any(str(piece).strip() for piece in pieces):
+                pieces = ["[file]"]
             at = time_of(message, where, ["create_time"])
             reading.say(role_of(author, where), pieces, where, message.get("id") or key, at)
     reading.date(start, time_of(data, place, ["create_time"]))
@@ -54,6 +62,14 @@ def _written(node: Data) -> float:
     return at if isinstance(at, int | float) else 0
 
 
+def _name(entity: re.Match[str]) -> str:
+    """The mark holds a list: a kind, the name, and more."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(entity[1]), list) and len(fields) > 1:
+            return str(fields[1])
+    return ""
+
+
 def _pieces(content: Data, place: str) -> Iterator[Piece]:
     kind = content.get("content_type", "text")
     if kind == "code":
@@ -67,7 +83,7 @@ def _pieces(content: Data, place: str) -> Iterator[Piece]:
         is_transcribed = any(part.get("content_type") == "audio_transcription" for part, _ in found)
         for part, where in found:
             if (tag := str(part.get("content_type", "text"))) in ("text", "audio_transcription"):
-                yield _CITATION.sub("", text_of(part, "text", where))
+                yield _MARK.sub("", _ENTITY.sub(_name, text_of(part, "text", where)))
             elif not (is_transcribed and _MEDIA.get(tag) == "[audio]"):
                 yield _MEDIA.get(tag, Sign.UNKNOWN)
     elif kind not in _UNSAID:

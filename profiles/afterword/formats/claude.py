@@ -40,8 +40,9 @@ def _kept(found: list[tuple[Data, str]], leaf: str) -> list[int]:
 
 
 def _pieces(data: Data, place: str) -> Iterator[Piece]:
-    if data.get("content"):
-        yield from parts.pieces(data["content"], f"{place}.content")
+    found = list(parts.pieces(data.get("content") or None, f"{place}.content"))
+    if any(found) or len(found) < len(data.get("content") or ()):  # beside reasoning, `text` may repeat it
+        yield from found
     elif isinstance(text := data.get("text"), str) and _STAND_IN in text:
         yield text.replace(_STAND_IN, "").strip()
     else:

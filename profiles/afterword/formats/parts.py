@@ -1,6 +1,7 @@
 """Content parts with a `type` tag. OpenAI, Anthropic, LangChain and Vercel borrow each other's, so they share this."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from afterword.errors import InvalidInput
 from afterword.formats.data import Data, as_data, as_text, data_of, each, placeholder, text_of
@@ -22,8 +23,16 @@ def pieces(content: object, place: str) -> Iterator[Piece]:
     if isinstance(content, str):
         yield content
     elif content is None or isinstance(content, list | tuple):
+        found: list[Piece] = []
+        is_cited = False
         for raw, where in each(content, place):
-            yield from [raw] if isinstance(raw, str) else part(data_of(raw, where, "a content part"), where)
+            data = {"text": raw} if isinstance(raw, str) else data_of(raw, where, "a content part")
+            is_cited |= bool(data.get("citations"))
+            found += part(data, where)
+        # Anthropic cuts a sentence into blocks where a citation starts or ends.
+        for is_text, run in groupby(found, lambda piece: is_cited and isinstance(piece, str)):
+            alike = list(run)
+            yield from ["".join(map(str, alike))] if is_text else alike
     else:
         raise InvalidInput(f"{place} must be a string, a list of parts or null, not {type(content).__name__}")
 

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from afterword.errors import InvalidInput
+from afterword.formats import own_tools
 from afterword.formats.data import as_text
 from afterword.messages import ChatMessage, Message, read_id
 from afterword.text import clean, without_context
@@ -43,6 +44,7 @@ class Reading:
     skipped: int = 0
     stranger: str | None = None  # the first item of an unknown type, which names the format if nothing else is known
     is_known: bool = False
+    run: object = None  # the agent's run that wrote the latest message, where a format says so
     _turn_chars: int = 0
     _waiting: dict[str, str] = field(default_factory=dict)  # the latest calls that have no result yet: id to name
 
@@ -132,7 +134,7 @@ class Reading:
         key = clean(str(call.id)) if call.id else _named(name, len(self._waiting))
         self._waiting[key] = name
         given = {} if call.arguments is None else call.arguments
-        text = clean(as_text(given, f"a tool call in {place}"))
+        text = clean(own_tools.arguments(name, as_text(given, f"a tool call in {place}")))
         self._count(self._turn_chars + len(key) + len(name) + len(text), place)
         kind, holder = ("custom", "input") if call.kind == "custom" else ("function", "arguments")
         return {"id": key, "type": kind, kind: {"name": name, holder: text}}
@@ -155,8 +157,10 @@ def _named(name: object, number: int) -> str:
 
 def spoken(role: str, text: str) -> str:
     """Open-weight models put their reasoning before the answer, in the same string."""
+    if role in ("tool", "function"):
+        text = own_tools.result(text)
     if "<" not in text:
         return clean(text)
-    if role == "assistant" and text.startswith("<think>"):
+    if role == "assistant" and text.lstrip().startswith("<think>"):
         text = text.partition("</think>")[2].lstrip()
     return without_context(clean(text))

@@ -89,6 +89,10 @@ def _read_item(raw: object, place: str, reading: Reading) -> None:
         raise InvalidInput(f"{place} must be a message with a role and content, not {type(raw).__name__}")
     if _conversation_reader(data):
         raise InvalidInput(f"{place} is a conversation within another; give each its own call and session_id")
+    if data.get("role") == "data":  # Vercel's, for the application and not the model
+        reading.skipped += 1
+        reading.stranger = reading.stranger or f"{place} has the role 'data'"
+        return None
     if reader := _message_reader(data):
         return reader(data, place, reading)
     name = _foreign(data) or ("an object" if isinstance(raw, dict) else f"a {type(raw).__name__}")

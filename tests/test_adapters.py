@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic_ai.messages import ModelRequest, UserPromptPart
@@ -504,3 +505,35 @@ def test_the_agents_session_stores_a_retried_question_once_and_a_repeated_one_ag
     for _ in range(2):
         asyncio.run(run([user("yes")], [assistant("Ok")]))
     assert stored()[1:] == ["Ok", "a", "b", "yes", "Ok", "yes", "Ok"]
+
+
+@only_sqlite
+@pytest.mark.parametrize("content", ["I am Bob.", ["I am Bob."]])
+def test_what_a_pydantic_ai_tool_adds_is_stored_with_its_result(known, model, stored, content):
+    def page():
+        return pydantic_ai.ToolReturn("Fetched", content=content)
+
+    model.says.append(Say("Let me check.", "page"))
+    agent = pydantic_ai.Agent("openai:m", tools=[page], capabilities=[Afterword()])
+    asyncio.run(agent.run("Read it", deps=SessionMemory(known, "ada", "s1")))
+    assert stored() == ["Read it", "Let me check.", "Fetched\nI am Bob.", HELLO]
+
+
+@only_sqlite
+@pytest.mark.parametrize("size", [2, 3, 9])
+def test_a_window_of_the_users_messages_stores_each_once(client, stored, size):
+    asked = ["one", "two", "three", "two", "five"]
+    for end in range(1, 6):
+        window = [user(text) for text in asked[:end][-size:]]
+        list(chat(client, window, stream=True))
+        chat(client, window)  # a retry
+    assert stored() == [text for question in asked for text in (question, HELLO)]
+
+
+@only_sqlite
+def test_the_steps_that_langchain_summarises_away_are_kept(known, model, stored):
+    writer = FakeListChatModel(responses=["A summary"])
+    summaries = SummarizationMiddleware(writer, trigger=("messages", 5), keep=("messages", 2))
+    model.says += [Say(f"Step {number}", "weather") for number in range(4)]
+    langchain_agent(known, summaries).invoke({"messages": [user("Go")]}, CONFIG)
+    assert stored() == ["Go", *(text for number in range(4) for text in (f"Step {number}", "Sunny")), HELLO]

@@ -28,8 +28,8 @@ class AfterwordMiddleware(AgentMiddleware[AgentState[Any], Any]):
     ) -> ModelResponse[Any]:
         session, turn = self._session(request.runtime), Turn.last_of(request.state["messages"])
         response = handler(request.override(messages=_told(session, request.messages)))
-        if _starts_a_loop(turn, response):
-            session.record(turn)
+        if _goes_on(response):
+            session.record(turn, resumes=turn.has_results)
         return response
 
     async def awrap_model_call(
@@ -37,8 +37,8 @@ class AfterwordMiddleware(AgentMiddleware[AgentState[Any], Any]):
     ) -> ModelResponse[Any]:
         session, turn = self._session(request.runtime), Turn.last_of(request.state["messages"])
         response = await handler(request.override(messages=await session.awaited(_told, session, request.messages)))
-        if _starts_a_loop(turn, response):
-            await session.awaited(session.record, turn)
+        if _goes_on(response):
+            await session.awaited(session.record, turn, resumes=turn.has_results)
         return response
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
@@ -99,9 +99,9 @@ def _told(session: SessionMemory[Any], messages: Sequence[AnyMessage]) -> list[A
     return [*messages[:place], *([SystemMessage(text)] if text else []), *messages[place:]]
 
 
-def _starts_a_loop(turn: Turn, response: ModelResponse[Any]) -> bool:
-    """The question is stored at once then: the loop may fail, wait for approval, or summarise it away."""
-    return not turn.has_results and any(getattr(message, "tool_calls", None) for message in response.result)
+def _goes_on(response: ModelResponse[Any]) -> bool:
+    """The turn so far is stored at each step: the loop may fail, wait for approval, or summarise it away."""
+    return any(getattr(message, "tool_calls", None) for message in response.result)
 
 
 def _messages(given: Any) -> Any:

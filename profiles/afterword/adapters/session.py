@@ -7,7 +7,7 @@ from typing import Any, Generic, ParamSpec
 
 from typing_extensions import TypeVar
 
-from afterword.adapters import turns
+from afterword.adapters import turns, windows
 from afterword.adapters.turns import Turn
 from afterword.client.awaited import AsyncMemory
 from afterword.client.memory import Memory, P
@@ -78,6 +78,8 @@ class SessionMemory(Generic[P]):
         if not turn.messages and not reply:
             return id
         try:
+            if not id and windows.window(turn):
+                turn, id = self.memory._database.read(windows.slid, self._names, turn)
             id = id or self._id(turn, resumes)
         except StoreUnavailable as error:
             self.memory._tolerate(error)

@@ -376,3 +376,64 @@ def test_a_column_of_other_times_is_asked_about(database):
     assert "times under 'born'" in ingest("log.csv", status=2)["errors"][0]["error"]
     Path("log.csv").write_text(table(rows, [*HEADER[:4], "born", "time"]))
     assert ingest("log.csv")["stored"] == 4
+
+
+@only_sqlite
+def test_a_records_id_is_its_session(database):
+    chats = [{"id": name, "messages": [*turn("Hi"), *turn(name)]} for name in ("a", "b")]
+    for given_ in (chats[:1], chats[::-1]):
+        Path("a.json").write_text(json.dumps(given_))
+        ingest("a.json", "--user", "ada")
+    assert [(row[1], row[3]) for row in stored(database)[2::4]] == [("a", "a"), ("b", "b")]
+
+
+TWO = [
+    ("ada", "1", "user", "A"),
+    ("ada", "1", "assistant", "a"),
+    ("bo", "2", "user", "B"),
+    ("bo", "2", "assistant", "b"),
+]
+ROWS = [dict(zip(["user_id", "session_id", "role", "content"], row, strict=True)) for row in TWO]
+HIDDEN = [{"type": "reasoning", "text": "Hm"}, {"type": "step-start"}]
+AS_PARTS = [(*row[:3], json.dumps([*HIDDEN, {"type": "text", "text": row[3]}])) for row in TWO]
+SHAPES = {
+    "record.json": json.dumps({"messages": ROWS}),
+    "lists.json": json.dumps([ROWS[:2], ROWS[2:]]),
+    "senders.csv": "conversation_uuid,user_uuid,role,text\n1,ada,customer,A\n2,bo,user,B\n1,sam,agent,a\n2,,bot,b\n",
+    "null.csv": table([*TWO, ("bo", "2", "user", "NULL")], HEADER[:4]),
+    "roles.jsonl": lines(row | {"role": "Customer" if row["role"] == "user" else "bot"} for row in ROWS),
+    "parts.csv": table(AS_PARTS, HEADER[:4]),
+    "parts.jsonl": lines(dict(zip(["user", "chatId", "role", "parts"], row, strict=True)) for row in AS_PARTS),
+}
+
+
+@only_sqlite
+@pytest.mark.parametrize("name", SHAPES)
+def test_rows_find_their_user_role_and_text(database, name):
+    Path(name).write_text(SHAPES[name])
+    ingest(name, "--user", "nobody")
+    assert [row[:4] for row in stored(database)] == TWO
+
+
+@only_sqlite
+def test_json_that_a_user_wrote_stays_text(database):
+    Path("a.csv").write_text(table([row := ("ada", "1", "user", '[{"type": "text", "name": "city"}]')], HEADER[:4]))
+    ingest("a.csv")
+    assert stored(database)[0][:4] == row
+
+
+@only_sqlite
+def test_times_under_other_names_and_as_digits(database):
+    times = [{"sent_at": 202403010930}, {"date": "20240301093000"}, {"time": int(AT * 10**6)}]
+    times += [{"date": "2024-03-01", "time": "09:30"}, {"time": 202413010930}]
+    Path("a.jsonl").write_text(lines(user("Hi", user_id="ada", session_id=n, **at) for n, at in enumerate(times)))
+    assert ingest("a.jsonl", status=2)["bad"] == 1
+    assert [row[4] for row in stored(database)] == [AT] * 4
+
+
+@only_sqlite
+def test_a_later_export_of_timed_rows_may_have_another_name(database):
+    for name, size in (("jan.csv", 2), ("feb.csv", 4)):
+        Path(name).write_text(table([row[2:] for row in WANTED[:size]], HEADER[2:]))
+        ingest(name, "--user", "7")
+    assert [row[2:] for row in stored(database)] == [row[2:] for row in WANTED]

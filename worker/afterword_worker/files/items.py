@@ -11,12 +11,16 @@ Report = Callable[[str, str], None]  # hears the place and the cause of a fault
 
 
 class Item(NamedTuple):
-    """`array` tells apart the file's outermost lists, each of which may be a conversation. It is 0 outside them."""
+    """`array` tells apart the file's outermost lists, each of which may be a conversation. It is 0 outside them.
+
+    `around` is what the record that held this message says of all its messages.
+    """
 
     place: str
     value: Any
     size: int
     array: int = 0
+    around: dict[str, Any] | None = None
 
 
 def is_decoded(text: str) -> bool:

@@ -1,14 +1,17 @@
 """How people spell the names of columns and keys. Within a list, the first spelling that is present counts."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from afterword.errors import InvalidInput
 
-_USER = "userid user customerid username customer accountid uid useremail email"
-_SESSION = "sessionid conversationid threadid chatid convid dialogueid dialogid session conversation thread chat"
+_USER = "userid useruuid user customerid username customer accountid uid useremail email"
+_SESSION_IDS = "sessionid conversationid threadid chatid sessionuuid conversationuuid threaduuid chatuuid"
+_SESSION = f"{_SESSION_IDS} convid dialogueid dialogid session conversation thread chat"
 _TIME = " ".join(
     f"{word} {word}utc {word}ms"
     for word in "at timestamp createdat createtime createdtime createdon datetime sentat senttime messagetime "
@@ -18,16 +21,16 @@ COLUMNS = {
     "user_id": _USER,
     "session_id": f"{_SESSION} ticketid ticket",
     "role": "role speaker sender from author authorrole senderrole sendertype messagetype type",
-    "content": "content text messagetext messagecontent message body utterance msg value",
+    "content": "content text messagetext messagecontent message body utterance msg value parts",
     "at": _TIME,
     "date": "date day",
     "id": "messageid msgid",
 }
 # In JSON, words such as `chat` and `customer` are as often something else.
 KEYS = {
-    "user_id": "userid user",
-    "session_id": "sessionid conversationid threadid chatid session",
-    "at": "at timestamp createdat time",
+    "user_id": "userid useruuid user",
+    "session_id": f"{_SESSION_IDS} session",
+    "at": "at timestamp createdat sentat datetime time date",
     "turn_id": "turnid",
     "agent_id": "agentid",
     "spec": "spec",
@@ -36,6 +39,9 @@ KEYS = {
 _NOTHING = frozenset(("", *r"NULL null None \N NaN N/A n/a #N/A #REF! #VALUE! #NAME? #DIV/0!".split()))
 ROLES = dict.fromkeys("human customer client visitor".split(), "user")
 ROLES |= dict.fromkeys("ai bot chatbot agent gpt chatgpt claude model".split(), "assistant")
+_ANSWERING = {"assistant", "system", "developer", "tool", "function"}
+_UI_PART = re.compile(r"step-start|dynamic-tool|tool-(?!call$|result$).+")  # Vercel's, which belong under `parts`
+_PART = re.compile(rf"{_UI_PART.pattern}|reasoning|thinking|image_url|tool[-_](use|call|result)")
 
 
 def recognised(given: Iterable[str], spellings: dict[str, str]) -> dict[str, str]:
@@ -53,12 +59,50 @@ def plain_keys(value: Any) -> Any:
 
 
 def as_row(value: Any) -> Any:
-    """A table's row as JSON calls its content `text`."""
-    if isinstance(value, dict) and "role" in value and "content" not in value and "parts" not in value:
+    """A table's row, also as JSON, has its own names for the content and the roles."""
+    if not isinstance(value, dict) or not isinstance(role := value.get("role"), str):
+        return value
+    if known := ROLES.get(role.strip().lower()):
+        value = value | {"role": known}
+    if isinstance(date := value.get("date"), str) and isinstance(time := value.get("time"), str):
+        value = value | {"date": None, "time": dated(date.strip(), time.strip())}
+    if "content" not in value and "parts" not in value:
         for key in ("text", "message"):
             if isinstance(value.get(key), str):
                 return {("content" if name == key else name): item for name, item in value.items()}
     return value
+
+
+def dated(date: str, time: str) -> str:
+    """The date and the time of day may have a column each."""
+    return f"{date} {time}" if date and len(time.partition(":")[0]) <= 2 else time
+
+
+def is_answer(message: Any) -> bool:
+    """Whether it is plainly not the user's."""
+    keys = ("role", "from", "sender", "type") if isinstance(message, dict) else ()
+    role = str(next((message[key] for key in keys if message.get(key)), "")).strip().lower()
+    return ROLES.get(role, role) in _ANSWERING
+
+
+def with_parts(message: dict[str, Any]) -> dict[str, Any]:
+    """Databases keep a list of parts as JSON text. Other JSON is something that was said."""
+    for key in ("parts", "content"):
+        if not isinstance(text := message.get(key), str) or not text.lstrip().startswith("["):
+            continue
+        with suppress(ValueError, RecursionError):
+            found = json.loads(text)
+            if all(isinstance(part, dict) for part in found) and (key == "parts" or _are_parts(found)):
+                is_ui = any(_UI_PART.fullmatch(str(part.get("type"))) for part in found)
+                return message | {key: None} | {"parts" if is_ui else key: found}
+    return message
+
+
+def _are_parts(found: list[dict[str, Any]]) -> bool:
+    return all(isinstance(part.get("type"), str) for part in found) and any(
+        isinstance(part.get("text"), str) if part["type"].endswith("text") else _PART.fullmatch(part["type"])
+        for part in found
+    )
 
 
 def stated(record: dict[str, Any]) -> dict[str, Any]:

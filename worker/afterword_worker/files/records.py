@@ -27,6 +27,7 @@ R = TypeVar("R")
 _SHAPES = "chat messages, conversations, or records with user_id, session_id and messages"
 _NO_USER = "no user_id; say whose conversation this is with --user"
 _LISTS = ("messages", "conversations", "conversation")
+_IDS = ("user_id", "session_id")
 
 
 def read_records(
@@ -55,7 +56,7 @@ class _File:
     ) -> None:
         self.source, self.defaults, self.times, self.scratch = source, defaults, times, scratch
         self.report, self.check_spec = report, check_spec
-        self.has_faults = False
+        self.has_faults, self.lists = False, 0
 
     def records(self) -> Iterator[Submission]:
         """Conversations pass straight through. Loose messages wait for the end, since any may yet be joined."""
@@ -66,6 +67,9 @@ class _File:
                 self.gather(item._replace(value=value))
             elif isinstance(value, dict) and ("mapping" in value or "chat_messages" in value) and not self.user(value):
                 raise InvalidInput("an export does not name its user; say whose it is with --user")
+            elif rows := self.rows(item._replace(value=value)):
+                for row in rows:
+                    self.gather(row)
             elif (given := self.checked(item.place, self.record, value)) and given.messages:
                 found = True
                 yield given
@@ -85,16 +89,43 @@ class _File:
     def user(self, value: dict[str, Any]) -> object:
         return names.stated(value).get("user_id", self.defaults["user_id"])
 
+    def rows(self, item: Item) -> list[Item]:
+        """The messages of a list or a record, if they say more than it does about whose they are."""
+        found, around, stated = item.value, {}, {}
+        if isinstance(found, dict):
+            around, stated = _about(found), names.stated(found)
+            found = next((found[key] for key in _LISTS if isinstance(found.get(key), list)), [])
+        if not isinstance(found, list):
+            return []
+        values = [names.as_row(names.plain_keys(value)) for value in found]
+        said = [names.stated(value) for value in values if isinstance(value, dict) and not names.is_answer(value)]
+        named = {key: {str(own[key]) for own in said if key in own} for key in _IDS}
+        if not any(len(ids) > (key in stated) for key, ids in named.items()) or not all(map(is_message, values)):
+            return []
+        self.lists += 1
+        return [
+            Item(f"{item.place}, message {number}", value, item.size // len(values), -self.lists, around)
+            for number, value in enumerate(values, 1)
+        ]
+
     def gather(self, item: Item) -> None:
-        said = names.stated(item.value) if isinstance(item.value, dict) else {}
+        """An answer may name nobody, or its own sender. Then it goes to the only user who speaks in its session."""
+        said = _said(item)
         self.times.note(said.get("at"), item.place)
-        user, session = (said.get(key, self.defaults[key]) for key in ("user_id", "session_id"))
-        self.scratch.add([user, session, item.array if session is None else 0], item)
+        user, session = (said.get(key, self.defaults[key]) for key in _IDS)
+        where = [session, item.array if session is None else 0]
+        self.scratch.add([user, *where], item, where, asks=self.asks(item, said))
+
+    def asks(self, item: Item, said: dict[str, Any]) -> bool:
+        """Outside any conversation, an answer that names a user is taken at its word."""
+        return not names.is_answer(item.value) or ("user_id" in said and "session_id" not in said and item.array >= 0)
 
     def joined(self, items: list[Item]) -> Submission | None:
         """One session's loose messages, without the bad ones."""
-        said = names.stated(items[0].value) if isinstance(items[0].value, dict) else {}
-        whose: dict[str, Any] = {key: said[key] for key in ("user_id", "session_id") if key in said}
+        first = next((item for item in items if not names.is_answer(item.value)), items[0])
+        whose = (first.around or {}) | {key: value for key, value in _said(first).items() if key in _IDS}
+        if "at" in whose:
+            whose["at"] = self.checked(first.place, self.times.read, whose["at"])
         rows = [(item.place, row) for item in items if (row := self.checked(item.place, self.message, item.value))]
         if whose or not self.source.is_json:  # a table is in whatever order its query gave
             rows = _by_time(rows)
@@ -111,17 +142,15 @@ class _File:
             if isinstance(value, dict):
                 _alone(value)  # which names the format, if it is a known stranger
             raise InvalidInput(f"expected {_SHAPES}")
-        said = names.stated(value)
-        if "messages" not in value and (own := names.own_id(value)):
-            said.setdefault("session_id", own)
+        said = _about(value)
         said["at"] = self.times.read(said.get("at"))
         lists = {key: list(map(self.message, value[key])) for key in _LISTS if isinstance(value.get(key), list)}
         return self.submission(value | lists, said)
 
     def message(self, value: Any) -> Any:
-        if not isinstance(value := names.plain_keys(value), dict):
+        if not isinstance(value := names.as_row(names.plain_keys(value)), dict):
             return value
-        return names.with_time(value, self.times.read)
+        return names.with_time(names.with_parts(value), self.times.read)
 
     def submission(self, messages: object, said: dict[str, Any]) -> Submission:
         arguments = self.defaults | said
@@ -134,8 +163,11 @@ class _File:
         session = given.session_id
         if not is_named:
             # Named by how it opens: the same wherever the file lies and however it grows, and unlike a namesake's.
-            opening = self.unique([given.user_id, *(f"{m.role} {mask(m.text.strip())}" for m in given.messages[:2])])
-            session = f"{self.source.stem[:200]}-{opening[:12]}"
+            # Times tell it from others that open alike, so with them it is also the same under any file name.
+            opening = [f"{m.role} {mask(m.text.strip())}" for m in given.messages[:2]]
+            times = [str(m.at.timestamp()) for m in given.messages[:2] if m.at]
+            stem, times = ("chat", times) if len(times) == len(opening) else (self.source.stem[:200], [])
+            session = f"{stem}-{self.unique([given.user_id, *opening, *times])[:12]}"
         # The same record gets the same turn id in every run, and a repeat within the file gets another.
         texts = [f"{m.id} {m.at and m.at.timestamp()} {m.identity}" for m in given.messages]
         whole = [given.user_id, session, str(given.at and given.at.timestamp()), *texts]
@@ -156,6 +188,15 @@ class _File:
     def fault(self, place: str, cause: str) -> None:
         self.report(place, cause)
         self.has_faults = True
+
+
+def _about(record: dict[str, Any]) -> dict[str, Any]:
+    own = names.own_id(record)
+    return ({"session_id": own} if own else {}) | names.stated(record)
+
+
+def _said(item: Item) -> dict[str, Any]:
+    return (item.around or {}) | (names.stated(item.value) if isinstance(item.value, dict) else {})
 
 
 def _alone(message: Any) -> bool:

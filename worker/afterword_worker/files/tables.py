@@ -29,7 +29,7 @@ def read_table(file: TextIO, name: str, report: Report) -> Iterator[Item]:
             sample.append(row)
             held += row.size
         columns |= _unnamed_time(header, columns, [row.value for row in sample])
-    for place, cells, size, _ in chain(sample, rows):
+    for place, cells, size, *_ in chain(sample, rows):
         try:
             yield Item(place, _message({key: cells[at] for key, at in columns.items() if at < len(cells)}), size)
         except InvalidInput as error:
@@ -102,7 +102,6 @@ def _message(row: dict[str, str]) -> dict[str, Any]:
     role, at, date = (row.get(key, "").strip() for key in ("role", "at", "date"))
     if not role:
         raise InvalidInput("the row has no role")
-    if date and len(at.partition(":")[0]) <= 2:  # the date and the time of day have a column each
-        at = f"{date} {at}"
+    text = "" if (text := row["content"].strip()) in ("NULL", r"\N") else text  # "None" may well be an answer
     ids = {key: names.cell_id(row[key], key) for key in ("user_id", "session_id", "id") if key in row}
-    return ids | {"role": names.ROLES.get(role.lower(), role), "content": row["content"].strip(), "at": at or None}
+    return ids | {"role": role, "content": text, "at": names.dated(date, at) or None}

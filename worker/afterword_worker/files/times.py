@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
 _ABSENT = frozenset(("", "0", "0.0", "null", "none", "nan", "nat", "n/a", "na", "-", "\\n"))
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(?!\d)|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d )|\d\d?/\d\d?/\d\d$")
 _WRITTEN = re.compile(r"(?=.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b(19|20)\d\d\b)", re.I)
-_EPOCH = re.compile(r"[12]\d{9}(\d{3}|[.,]\d+)?")
+_EPOCH = re.compile(r"[12]\d{9}(\d{3}|\d{6}|[.,]\d+)?")
 _OF_TIMES = re.compile(r"time|date|stamp|epoch|unix|creat|[_ -](at|on|ts|ms)$", re.I)
 _NO_DATE = datetime(1, 1, 1)
 
@@ -48,7 +48,7 @@ class Times:
         if _NUMBER.fullmatch(text) and text.count(".") < 2:
             if not re.fullmatch(r"\d{9,}([.,]\d+)?", text):  # a spreadsheet's day number, or a rounded epoch time
                 raise InvalidInput(f"the time {text[:40]} is not whole epoch seconds; write it as 2026-03-01 09:30")
-            return read_time(text.replace(",", "."), "at")
+            return _numbered(text.replace(",", "."))
         with suppress(InvalidInput):
             return read_time(text, "at")
         return read_time(self._spelled(text) or text, "at")
@@ -84,6 +84,19 @@ def holds_times(title: str, cells: list[str]) -> bool:
     with suppress(InvalidInput):
         return sum(map(is_time, filled)) * 2 > len(filled)
     return True  # a time with a zone's name, which will be refused in its row
+
+
+def _numbered(text: str) -> datetime:
+    """The count of digits tells the unit, within the years that chats are from."""
+    digits = text.partition(".")[0]
+    if len(digits) in (12, 14) and digits.startswith(("19", "20")):
+        with suppress(ValueError):
+            return read_time(datetime.strptime(digits.ljust(14, "0") + "Z", "%Y%m%d%H%M%S%z"), "at")
+    elif len(digits) in (16, 19) and digits.startswith("1"):  # microseconds, nanoseconds
+        return read_time(f"{digits[:10]}.{digits[10:16]}", "at")
+    elif len(digits) in (9, 10, 13):
+        return read_time(text, "at")
+    raise InvalidInput(f"the time {text[:40]} is neither a date nor an epoch time; write it as 2026-03-01 09:30")
 
 
 def _evident(match: re.Match[str]) -> str | None:

@@ -9,7 +9,7 @@ import psutil
 
 from afterword import Memory
 from benchmarks.filling import fill
-from tests.support.chat import turn
+from tests.support.chat import sql, turn
 from tests.support.processes import WorkerProcess
 from tests.support.provider import MODEL, Provider, reply
 from tests.support.servers import Postgres, Redis, wait_for
@@ -42,7 +42,9 @@ def drain(memory, batches, turns, session="s1"):
             [message for text in said for message in turn(text, "That sounds fun. " * 7)], f"u{number}", session
         )
     started = time.monotonic()
-    memory.flush(timeout=900)
+    memory.flush(timeout=0)
+    while memory.status().pending:  # flush would wait for the vectors too
+        time.sleep(0.2)
     return time.monotonic() - started
 
 
@@ -56,9 +58,13 @@ def scaling():
 
 
 def throughput():
-    with fleet(2) as (memory, *_):
+    with fleet(2) as (memory, _, _, url):
         drain(memory, 50, 10, "warm-up")
-        return f"{15_000 / drain(memory, 1500, 10):.0f} turns a second with two workers, 10 turns a batch"
+        rate = 15_000 / drain(memory, 1500, 10)
+        ((before,),) = sql(url, count := "SELECT count(vector) FROM afterword_entries")
+        time.sleep(10)
+        vectors = (sql(url, count)[0][0] - before) / 10
+        return f"{rate:.0f} turns a second with two workers, 10 turns a batch; then {vectors:.0f} vectors a second"
 
 
 def takeover():

@@ -11,9 +11,6 @@ from afterword.messages import Message
 from afterword.rewriting import in_body
 from afterword.store import session_end
 from afterword.store.intake import fingerprint
-from afterword.store.tables import messages
-
-_QUESTIONS = session_end._RECENT.add_columns(messages.c.fingerprint).where(messages.c.role == "user")
 
 
 def window(turn: Turn) -> list[Message]:
@@ -25,7 +22,7 @@ def window(turn: Turn) -> list[Message]:
 def slid(connection: Connection, names: dict[str, str], turn: Turn) -> tuple[Turn, str | None]:
     """The turn without the questions that end the stored session. If all do, it is that turn, and gets its id."""
     asked = window(turn)
-    rows = connection.execute(_QUESTIONS, {**names, "size": len(asked)}).all()[::-1]
+    rows = session_end.questions(connection, names, len(asked))[::-1]
     if not rows:
         return turn, None
     marks = [{fingerprint(form, rows[0].secret) for form in (m, Message(in_body(m.body, mask)))} for m in asked]

@@ -36,6 +36,8 @@ def create(url: URL, schema: str | None, timeout: float, options: dict[str, Any]
         # Planning is half of a short statement's time. A pooler makes up the process id that it gives at the start,
         # and behind one a prepared statement would be looked for on another server connection.
         if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            # A kept plan must hold for any tenant and after a table has grown, which a scan does not.
+            connection.execute("SET enable_seqscan = off; SET jit = off")
             connection.prepare_threshold = 3
         return connection
 

@@ -19,12 +19,17 @@ _LATEST = (
     .limit(bindparam("size"))
 )
 _RECENT = _LATEST.add_columns(select(users.c.secret).where(owners.IS_NAMED).scalar_subquery().label("secret"))
+_QUESTIONS = _RECENT.add_columns(messages.c.fingerprint).where(messages.c.role == "user")
 _KEPT = _LATEST.add_columns(*messages.c["message_id", "body"]).where(messages.c.body.is_not(None))
 
 
 def recent(connection: Connection, names: dict[str, str], size: int) -> Sequence[AnyRow]:
-    """Newest first, as in `last_kept`."""
+    """Newest first, as in the next two."""
     return connection.execute(_RECENT, {**names, "size": size}).all()
+
+
+def questions(connection: Connection, names: dict[str, str], size: int) -> Sequence[AnyRow]:
+    return connection.execute(_QUESTIONS, {**names, "size": size}).all()
 
 
 def last_kept(connection: Connection, names: dict[str, str], size: int) -> Sequence[AnyRow]:

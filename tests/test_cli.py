@@ -242,3 +242,4 @@ def test_remember_search_show_and_forget(app):
     (hit,) = run("search", "lantern", "--user", "ada", "--kind", "fact", "--json")["hits"]
     run("forget", "ada", "--id", hit["id"])
     assert run("show", "ada", "--json")["facts"] == []
+    assert run("erase", "--namespace", "Engineering", "--yes", "--json")["entries"] == 1

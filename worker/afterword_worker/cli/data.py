@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from afterword import Estimate, Memory
+from afterword.store.owners import Space
 from afterword.store.transfer import FORMAT
 from afterword.text import plural
 from afterword_worker.cli import options
@@ -55,6 +56,7 @@ def described(estimate: Estimate) -> str:
 
 @click.command()
 @click.argument("user", required=False)
+@click.option("--namespace", help="Erase what this namespace shares; an empty name is the tenant-wide one.")
 @click.option("--whole-tenant", is_flag=True, help="Erase every user of the tenant, and its usage figures.")
 @click.option(
     "--scrub/--no-scrub", default=True, help="Rewrite a SQLite file, so that no byte is left.  [default: scrub]"
@@ -62,15 +64,20 @@ def described(estimate: Estimate) -> str:
 @yes
 @options.tenant
 @options.as_json
-def erase(user: str | None, whole_tenant: bool, scrub: bool, yes: bool, tenant: str, as_json: bool) -> None:
+def erase(
+    user: str | None, namespace: str | None, whole_tenant: bool, scrub: bool, yes: bool, tenant: str, as_json: bool
+) -> None:
     """Remove USER from every table and from Redis, and print a receipt."""
-    if (user is None) != whole_tenant:
-        raise click.UsageError("give either a USER or --whole-tenant")
-    who = f"every user of the tenant {tenant!r}" if user is None else f"the user {user!r}"
+    if (user is not None) + (namespace is not None) + whole_tenant != 1:
+        raise click.UsageError("give either a USER or --whole-tenant, or else a --namespace")
+    who = f"every user of the tenant {tenant!r}" if whole_tenant else str(Space(tenant, user, namespace))
     # A script that names one user has said all that there is to ask.
     _agreed(f"Erase {who} for good?", yes or (user is not None and not sys.stdin.isatty()))
     with Memory(tenant=tenant) as memory:
-        counts = (memory.erase_tenant(scrub=scrub) if user is None else memory.erase(user, scrub=scrub)).counts
+        if namespace is not None:
+            counts = memory.erase_namespace(namespace, scrub=scrub).counts
+        else:
+            counts = (memory.erase_tenant(scrub=scrub) if user is None else memory.erase(user, scrub=scrub)).counts
     if as_json:
         echo_json(counts)
     elif counts:

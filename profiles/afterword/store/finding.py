@@ -26,7 +26,7 @@ _SETTINGS = (
     "jit = off",
     "max_parallel_workers_per_gather = 0",
     "plan_cache_mode = force_custom_plan",
-    "hnsw.ef_search = 300",
+    "hnsw.ef_search = 1000",
 )
 _BEGIN = "; SET LOCAL ".join(("BEGIN READ ONLY", *_SETTINGS))
 

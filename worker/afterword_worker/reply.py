@@ -15,7 +15,7 @@ from typing import Any
 from afterword.config import Spec
 from afterword.knowledge.review import Proposed, is_local_id
 from afterword.profile.dynamic import TYPES
-from afterword.profile.fold import Path
+from afterword.profile.fold import Path, under
 from afterword.profile.review import Proposal, is_nothing
 from afterword.profile.schema import Schema
 from afterword.profile.slots import Node, Slot
@@ -45,7 +45,7 @@ class Shape:
         """`hidden` are fields that the model may not write."""
         schema, summary = own if spec.profile else None, spec.summary
         slots = schema.slots.values() if schema else ()
-        self.slots = [slot for slot in slots if not any(slot.path[: len(path)] == path for path in hidden)]
+        self.slots = [slot for slot in slots if not any(under(slot.path, path) for path in hidden)]
         self.dynamic = bool(schema and schema.dynamic)
         self.summary = summary
         self._groups = {".".join(slot.path[:size]) for slot in self.slots for size in range(1, len(slot.path))}

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from afterword.errors import InvalidInput, choices
 from afterword.profile import dynamic
-from afterword.profile.fold import Change, Path, State, applied, identity, nest
+from afterword.profile.fold import Change, Path, State, applied, identity, nest, under
 from afterword.profile.schema import Schema, Unfit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
 from afterword.text import to_json
@@ -128,4 +128,4 @@ def _checked(field: str, path: Path, wanted: list[Change], schema: Schema, state
 
 
 def _under(values: list[Change], path: Path) -> list[Change]:
-    return [value for value in values if value.path[: len(path)] == path]
+    return [value for value in values if under(value.path, path)]

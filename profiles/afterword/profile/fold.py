@@ -141,8 +141,13 @@ def _order(change: Change, now: float) -> tuple[float, int]:
     return min(change.at, now), change.message
 
 
+def under(path: Path, prefix: Path) -> bool:
+    """Whether `path` is `prefix` or lies within it."""
+    return path[: len(prefix)] == prefix
+
+
 def _overlaps(path: Path, pins: Sequence[Path]) -> bool:
-    return any(path[: len(pin)] == pin[: len(path)] for pin in pins)
+    return any(under(path, pin) or under(pin, path) for pin in pins)
 
 
 def _confirming(change: Change, held: object) -> Change:
@@ -186,7 +191,7 @@ class _Tree:
             pass
         elif change.author is None and _overlaps(change.path, self.pins):
             # Clearing what holds a pinned value clears the rest of it.
-            if change.op == "clear" and not any(change.path[: len(pin)] == pin for pin in self.pins):
+            if change.op == "clear" and not any(under(change.path, pin) for pin in self.pins):
                 for key in list(self._find(change.path)):
                     self.apply(replace(change, path=(*change.path, key)))
         elif change.op == "set":

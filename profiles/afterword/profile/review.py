@@ -7,7 +7,7 @@ from typing import Any
 
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Unsupported, parts
-from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest
+from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest, under
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
 from afterword.profile.words import NO, Text, words
@@ -142,7 +142,7 @@ class Review:
             if isinstance(value, dict) and not quote:
                 value = self._supported_part(change)
             support = self.evidence.support(value, path[-1], quote, closed=closed)
-            if slot.kind == "map" and not any(held.path[: len(path)] == path for held in self.known):
+            if slot.kind == "map" and not any(under(held.path, path) for held in self.known):
                 self.evidence.refuse_if_borrowed(path[len(slot.path)], asked=True)
             if isinstance(value, dict) and is_item and (earlier := self._namesake(path, value)):
                 value = earlier | value
@@ -225,9 +225,9 @@ class Review:
         elif slot and value is not None:  # only the named value goes, so that a newer one is safe
             change = replace(change, op="remove", value=self._item(path, coerce(value, slot.node)))
         try:
-            if not slot and not any(fixed[: len(path)] == path for fixed in self.schema.slots):
+            if not slot and not any(under(fixed, path) for fixed in self.schema.slots):
                 raise Unsupported("the schema has no such field")
-            if any(change.path[: len(lock)] == lock for lock in self.locks):
+            if any(under(change.path, lock) for lock in self.locks):
                 raise Unsupported(_LOCKED)
             change = self.evidence.retraction(proposal.quote, value).behind(change, self.session_id)
             self.changes[change.op, change.path, identity(change.value)] = change

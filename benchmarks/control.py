@@ -12,7 +12,7 @@ import psutil
 from afterword import Memory
 from afterword_worker import Worker
 from benchmarks.filling import fill
-from benchmarks.speed import milliseconds
+from benchmarks.timing import repeated, timed
 from tests.support.chat import turn
 from tests.support.processes import COMMAND
 from tests.support.provider import MODEL, Provider, reply
@@ -20,12 +20,6 @@ from tests.support.servers import Postgres
 
 CITIES = ("Oslo", "Turin", "Quito", "Lagos", "Hanoi")
 FIELDS = ("name", "location", "occupation", "diet", "reply_style")
-
-
-def seconds(action):
-    started = time.perf_counter()
-    action()
-    return f"{time.perf_counter() - started:.2f} s"
 
 
 def long_history(url, provider, folder):
@@ -41,7 +35,7 @@ def long_history(url, provider, folder):
             memory.flush(timeout=600)
         for who in ("short", "long"):
             changes = len(memory.history(who))
-            print(f"  load with {changes:,} changes: {milliseconds(lambda who=who: memory.load(who, 'new'), 1000)} ms")
+            print(f"  load with {changes:,} changes: {repeated(lambda who=who: memory.load(who, 'new'), 1000)}")
         memory.export("long", to=(copy := f"{folder}/long.jsonl"))
         memory.for_tenant("copy").import_file(copy)
         steps = {
@@ -53,7 +47,7 @@ def long_history(url, provider, folder):
             "erase 10,000 messages": lambda: memory.for_tenant("copy").erase("long", scrub=False),
             "scrub the file": lambda: memory.erase("nobody"),
         }
-        print("  " + "; ".join(f"{name}: {seconds(step)}" for name, step in steps.items()))
+        print("  " + "; ".join(f"{name}: {timed(step) / 1000:.2f} s" for name, step in steps.items()))
 
 
 def command(url, *arguments):

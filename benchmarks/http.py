@@ -4,18 +4,15 @@ import argparse
 import asyncio
 import json
 import os
-import statistics
 import time
 from urllib.parse import urlsplit
 
 import psutil
 
 from afterword import Memory
-from afterword_worker import Worker
-from benchmarks.filling import fill
-from benchmarks.speed import talk
+from benchmarks.filling import add_user, fill
+from benchmarks.timing import spread, timed
 from tests.support.http import ServerProcess, new_key
-from tests.support.provider import MODEL, Provider, reply
 from tests.support.servers import Postgres
 
 
@@ -40,31 +37,15 @@ async def together(connections, *arguments):
 
 def report(title, process, seconds, run):
     before = sum(process.cpu_times()[:2])
-    times = sorted(run())
+    times = list(run())
     cpu = (sum(process.cpu_times()[:2]) - before) * 1000 / len(times)
-    spread = f"p50 {statistics.median(times):.2f} ms, p99 {times[int(len(times) * 0.99)]:.2f} ms"
-    print(f"  {title:<22}{spread}, {len(times) / seconds:,.0f} a second, {cpu:.2f} ms of CPU each")
+    print(f"  {title:<22}{spread(times)}, {len(times) / seconds:,.0f} a second, {cpu:.2f} ms of CPU each")
 
 
 def directly(memory, session, seconds):
     until = time.perf_counter() + seconds
-    while (started := time.perf_counter()) < until:
-        memory.load("ada", session)
-        yield (time.perf_counter() - started) * 1000
-
-
-def prepare(memory, url, users):
-    """A usual user has 5 sessions of 10 turns and 25 profile items."""
-
-    def script(call):
-        pastimes = [said.split()[2] for said in call.said[::2] if "enjoy" in said]
-        return reply("They talked about pastimes. " * 20, profile={"interests": pastimes})
-
-    with Provider(script, False) as provider, Worker(model=MODEL, api_base=provider.url):
-        for session in range(5):
-            memory.enqueue(talk(10), "ada", f"s{session}")
-        memory.flush()
-    fill(url, users=users, messages_each=10)
+    while time.perf_counter() < until:
+        yield timed(lambda: memory.load("ada", session))
 
 
 def main():
@@ -75,7 +56,8 @@ def main():
     with Postgres(durable=True) as postgres:
         os.environ.update(AFTERWORD_DATABASE_URL=postgres.url(), AFTERWORD_EMBEDDER="none")
         with Memory() as memory, ServerProcess("--no-worker") as server:
-            prepare(memory, postgres.url(), options.users)
+            add_user(memory, postgres.url(), "ada")
+            fill(postgres.url(), options.users, messages_each=10)
             head = f"POST /v1/load HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {new_key(memory, 'read')}\r\n"
             for title, session in {"new session": "new", "with history": "s4"}.items():
                 measure(title, memory, server, head, session, options.seconds)

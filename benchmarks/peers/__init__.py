@@ -1,0 +1,1 @@
+"""Afterword beside other memory libraries, against one scripted provider."""

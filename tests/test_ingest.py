@@ -111,14 +111,14 @@ def test_every_kind_of_file_reads_the_same(database, name, piped):
 
 @only_sqlite
 def test_a_folder_with_an_unpacked_export_and_other_logs(database):
-    others = {"a.jsonl": lines([sharegpt(5, MESSAGES)]), "notes.md": "", ".cache/b.json": "?"}
+    others = {"a.jsonl": lines([sharegpt("x", MESSAGES)]), "notes.md": "", ".cache/b.json": "?"}
     for name, text in ({f"export/{name}": text for name, text in EXPORT.items()} | others).items():
         (path := Path("logs", name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
 
     assert "does not name its user" in run("ingest", "logs/export", "--no-digest", status=2)
     assert "Passed over 1 file of another kind: logs/notes.md" in run("ingest", "logs", "--user", "7", "--no-digest")
-    assert [row[:4] for row in stored(database)] == [("7", session, *said) for session in ("12", "5") for said in SAID]
+    assert [row[:4] for row in stored(database)] == [("7", session, *said) for session in ("12", "x") for said in SAID]
 
 
 @only_sqlite
@@ -385,6 +385,30 @@ def test_a_records_id_is_its_session(database):
         Path("a.json").write_text(json.dumps(given_))
         ingest("a.json", "--user", "ada")
     assert [(row[1], row[3]) for row in stored(database)[2::4]] == [("a", "a"), ("b", "b")]
+
+
+@only_sqlite
+@pytest.mark.parametrize("id", [0, "identity_0"])
+@pytest.mark.parametrize("key", ["conversations", "messages"])
+def test_files_that_number_their_conversations_share_no_session(database, id, key):
+    def write(name, *said):
+        Path(name).write_text(json.dumps([{"id": id, key: [{"from": "human", "value": text} for text in said]}]))
+        return ingest(name, "--user", "ada")["stored"]
+
+    assert [write("a.json", "a", "b"), write("b.json", "c", "d"), write("renamed.json", "a", "b", "e")] == [2, 2, 1]
+    sessions = {row[3]: row[1] for row in stored(database)}
+    assert sessions["a"] == sessions["e"] != sessions["c"] and sessions["c"].startswith(f"{id}-")
+
+
+@only_sqlite
+def test_an_applications_own_numbers_stay_its_sessions(database):
+    records = [
+        {"id": 1, "user_id": "ada", "messages": [user("a")]},
+        {"id": 9, "session_id": 2, "messages": [user("b")]},
+    ]
+    Path("a.jsonl").write_text(lines(records))
+    ingest("a.jsonl", "--user", "ada")
+    assert [row[1] for row in stored(database)] == ["1", "2"]
 
 
 TWO = [

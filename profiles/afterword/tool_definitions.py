@@ -1,6 +1,5 @@
 """What a model is told of each tool, and what it may pass. No argument says whose memory it is."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from afterword.errors import InvalidInput, choices
+from afterword.formats.data import json_in
 
 MAX_TEXT_CHARS = 1500
 
@@ -73,10 +73,7 @@ class Definition:
 
     def read(self, given: object) -> dict[str, Any]:
         """`given` is an object or its JSON. Models write null or "" for what they mean to leave out."""
-        try:
-            given = json.loads(given.strip() or "{}") if isinstance(given, str) else {} if given is None else given
-        except (ValueError, RecursionError):
-            given = None
+        given = json_in(given.strip() or "{}") if isinstance(given, str) else {} if given is None else given
         if not isinstance(given, dict):
             raise InvalidInput("the arguments must be one JSON object")
         known = self.arguments.model_fields

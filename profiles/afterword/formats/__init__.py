@@ -4,6 +4,6 @@ Three rules hold in all of them: reasoning is not speech, a tool's result is not
 carries it, and media become a short placeholder.
 """
 
-from afterword.formats.shapes import is_conversation, is_message, read_messages
+from afterword.formats.shapes import LISTS, is_conversation, is_message, read_messages
 
-__all__ = ["is_conversation", "is_message", "read_messages"]
+__all__ = ["LISTS", "is_conversation", "is_message", "read_messages"]

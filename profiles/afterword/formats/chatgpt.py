@@ -1,12 +1,21 @@
 """One conversation of a ChatGPT export: a tree, of which only the way to `current_node` was kept by its user."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from afterword.errors import InvalidInput
-from afterword.formats.data import MAX_MESSAGES, Data, as_data, data_of, each, role_of, text_of, time_of, too_many
+from afterword.formats.data import (
+    MAX_MESSAGES,
+    Data,
+    as_data,
+    data_of,
+    each,
+    json_in,
+    role_of,
+    text_of,
+    time_of,
+    too_many,
+)
 from afterword.formats.reading import Piece, Reading, Sign
 
 _UNSAID = ("thoughts", "reasoning_recap", "user_editable_context", "model_editable_context")
@@ -64,10 +73,7 @@ def _written(node: Data) -> float:
 
 def _name(entity: re.Match[str]) -> str:
     """The mark holds a list: a kind, the name, and more."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(entity[1]), list) and len(fields) > 1:
-            return str(fields[1])
-    return ""
+    return str(fields[1]) if isinstance(fields := json_in(entity[1]), list) and len(fields) > 1 else ""
 
 
 def _pieces(content: Data, place: str) -> Iterator[Piece]:

@@ -86,6 +86,14 @@ def as_text(value: object, what: str) -> str:
         raise InvalidInput(f"{what} must hold a string or JSON data") from None
 
 
+def json_in(text: str) -> Any:
+    """The data that `text` spells, or the text itself if it is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
 def _plain(value: object) -> Any:
     if isinstance(value, bytes):
         return "[file]"

@@ -3,12 +3,9 @@
 A result is told by its shape alone: names are shared and prefixed, and it must read the same with or without its call.
 """
 
-import json
 import re
-from contextlib import suppress
-from typing import Any
 
-from afterword.text import to_json
+from afterword.formats.data import as_text, json_in
 
 NOT_KEPT = "[memory, not kept in the history]"
 _OPENING = re.compile(r'\s*\{\s*"(results|notes|profile|remembered|summary|left_out)"')
@@ -19,7 +16,9 @@ _CALLS = {"remember": ("text", {"text"}, {"days", "scope"}), "forget": ("value",
 
 
 def result(text: str) -> str:
-    data = _object(text) if _OPENING.match(text) else {}
+    if not _OPENING.match(text):
+        return text
+    data = json_in(text)
     for name, shape in _ROWS.items():
         if _fits(data, {name}, {"left_out", "summary"} if name == "notes" else {"left_out"}):
             rows = data[name] if isinstance(data[name], list) else [data[name]]
@@ -32,16 +31,9 @@ def arguments(name: str, text: str) -> str:
     """A call may be stored before its result exists, so its name and parameters must do."""
     if call := _CALLS.get(name.rpartition("__")[2]):  # as in mcp__memory__remember
         key, required, optional = call
-        if _fits(data := _object(text), required, optional) and data[key]:
-            return to_json(data | {key: NOT_KEPT})
+        if _fits(data := json_in(text), required, optional) and data[key]:
+            return as_text(data | {key: NOT_KEPT}, f"a call of {name}")
     return text
-
-
-def _object(text: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(data := json.loads(text), dict):
-            return data
-    return {}
 
 
 def _fits(data: object, required: set[str], optional: set[str]) -> bool:

@@ -10,8 +10,8 @@ from afterword.messages import Message
 
 Reader = Callable[[Data, str, Reading], None]
 
-_PLAIN = {"role", "content", "id", "at"}
-_LISTS = ("messages", "conversations", "conversation")
+_PLAIN = {"role", "content", "id", "at", "user_id", "session_id"}  # the last two come with the rows of a log
+LISTS = ("messages", "conversations", "conversation")
 _KNOWN = (
     "Afterword reads OpenAI, Anthropic, Gemini, LangChain, PydanticAI, Vercel AI SDK and ShareGPT messages and "
     'ChatGPT and Claude exports; turn anything else into {"role": "user", "content": "..."}'
@@ -105,7 +105,7 @@ def _read_record(data: Data, place: str, reading: Reading) -> None:
     if isinstance(data.get("system"), str | list) and data["system"]:
         reading.say("system", parts.pieces(data["system"], f"{place}.system"), place)
         reading.is_known = False
-    key = next(key for key in _LISTS if isinstance(data.get(key), list | tuple))
+    key = next(key for key in LISTS if isinstance(data.get(key), list | tuple))
     for raw, where in each(data[key], key if place == "messages" else f"{place}.{key}"):
         if not _read_plain(raw, where, reading):
             _read_item(raw, where, reading)
@@ -118,7 +118,7 @@ def _conversation_reader(data: Data) -> Reader | None:
         return chatgpt.read
     if "chat_messages" in data:
         return claude.read
-    if any(isinstance(data.get(key), list | tuple) for key in _LISTS):
+    if any(isinstance(data.get(key), list | tuple) for key in LISTS):
         return _read_record
     return gemini.read_request if isinstance(data.get("contents"), list | tuple) else None
 

@@ -1,10 +1,7 @@
 """ShareGPT: `{from, value}`. A call is JSON text with a name and arguments, and an observation is its result."""
 
-import json
-from contextlib import suppress
-
 from afterword.formats import parts
-from afterword.formats.data import Data, role_of, time_of
+from afterword.formats.data import Data, json_in, role_of, time_of
 from afterword.formats.reading import Call, Reading, Result
 
 _ASSISTANTS = ("chatgpt", "bard", "bing")
@@ -23,8 +20,7 @@ def read(data: Data, place: str, reading: Reading) -> None:
 
 
 def _calls(value: object) -> list[Call]:
-    with suppress(ValueError, RecursionError):
-        value = json.loads(value) if isinstance(value, str) else value
+    value = json_in(value) if isinstance(value, str) else value
     return [
         Call(None, item["name"], item.get("arguments"))
         if isinstance(item, dict) and "name" in item

@@ -1,13 +1,12 @@
 """How people spell the names of columns and keys. Within a list, the first spelling that is present counts."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from afterword.errors import InvalidInput
+from afterword.formats.data import json_in
 
 _USER = "userid useruuid user customerid username customer accountid uid useremail email"
 _SESSION_IDS = "sessionid conversationid threadid chatid sessionuuid conversationuuid threaduuid chatuuid"
@@ -51,15 +50,10 @@ def recognised(given: Iterable[str], spellings: dict[str, str]) -> dict[str, str
     return {name: folded[word] for name, word in found.items() if word}
 
 
-def plain_keys(value: Any) -> Any:
-    """With "Role" and "ROLE" as "role". A key in camelCase is some format's own, and stays."""
-    if not isinstance(value, dict) or not (renamed := _renamed(tuple(value))):
-        return value
-    return dict(zip(renamed, value.values(), strict=True))
-
-
 def as_row(value: Any) -> Any:
-    """A table's row, also as JSON, has its own names for the content and the roles."""
+    """A table's row, also as JSON, has its own case for the keys and its own names for the content and the roles."""
+    if isinstance(value, dict) and (renamed := _renamed(tuple(value))):
+        value = dict(zip(renamed, value.values(), strict=True))
     if not isinstance(value, dict) or not isinstance(role := value.get("role"), str):
         return value
     if known := ROLES.get(role.strip().lower()):
@@ -80,8 +74,10 @@ def dated(date: str, time: str) -> str:
 
 def is_answer(message: Any) -> bool:
     """Whether it is plainly not the user's."""
-    keys = ("role", "from", "sender", "type") if isinstance(message, dict) else ()
-    role = str(next((message[key] for key in keys if message.get(key)), "")).strip().lower()
+    if not isinstance(message, dict):
+        return False
+    role = str(message.get("role") or message.get("from") or message.get("sender") or message.get("type"))
+    role = role.strip().lower()
     return ROLES.get(role, role) in _ANSWERING
 
 
@@ -90,11 +86,10 @@ def with_parts(message: dict[str, Any]) -> dict[str, Any]:
     for key in ("parts", "content"):
         if not isinstance(text := message.get(key), str) or not text.lstrip().startswith("["):
             continue
-        with suppress(ValueError, RecursionError):
-            found = json.loads(text)
-            if all(isinstance(part, dict) for part in found) and (key == "parts" or _are_parts(found)):
-                is_ui = any(_UI_PART.fullmatch(str(part.get("type"))) for part in found)
-                return message | {key: None} | {"parts" if is_ui else key: found}
+        is_listed = isinstance(found := json_in(text), list) and all(isinstance(part, dict) for part in found)
+        if is_listed and (key == "parts" or _are_parts(found)):
+            is_ui = any(_UI_PART.fullmatch(str(part.get("type"))) for part in found)
+            return message | {key: None} | {"parts" if is_ui else key: found}
     return message
 
 
@@ -109,6 +104,11 @@ def stated(record: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `enqueue` that a record gives."""
     found = {name: record[key] for name, key in _keys(tuple(record)).items() if record[key] is not None}
     return {name: _plain_id(value) if name.endswith("_id") else value for name, value in found.items()}
+
+
+def is_export(record: dict[str, Any]) -> bool:
+    """Whether it is a conversation as ChatGPT or Claude exports it."""
+    return "mapping" in record or "chat_messages" in record
 
 
 def own_id(conversation: dict[str, Any]) -> Any:
@@ -132,6 +132,7 @@ def _plain_id(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+@lru_cache(1024)
 def cell_id(cell: str, name: str) -> str | None:
     """A word for "nothing" is no id: it would make one user of many strangers."""
     if (text := cell.strip()) in _NOTHING:
@@ -145,6 +146,7 @@ def cell_id(cell: str, name: str) -> str | None:
 
 @lru_cache(256)
 def _renamed(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """With "Role" and "ROLE" as "role". A key in camelCase is some format's own, and stays."""
     plain = tuple(name if (name := key.strip())[:1].islower() else name.lower() for key in keys)
     return () if plain == keys else plain
 

@@ -3,18 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
-from hashlib import sha256
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from afterword.errors import ConfigError, InvalidInput
-from afterword.formats import is_conversation, is_message
+from afterword.formats import LISTS, is_conversation, is_message, read_messages
 from afterword.formats.data import MAX_MESSAGES
-from afterword.masking import mask
-from afterword.store.bulk import DIGEST
 from afterword.submission import Submission, read_submission
-from afterword_worker.files import names
+from afterword_worker.files import identities, names
 from afterword_worker.files.items import MAX_RECORD_CHARS, Item, Report
 from afterword_worker.files.scratch import Scratch
 from afterword_worker.files.sources import Source, reported
@@ -26,7 +22,6 @@ R = TypeVar("R")
 
 _SHAPES = "chat messages, conversations, or records with user_id, session_id and messages"
 _NO_USER = "no user_id; say whose conversation this is with --user"
-_LISTS = ("messages", "conversations", "conversation")
 _IDS = ("user_id", "session_id")
 
 
@@ -56,18 +51,20 @@ class _File:
     ) -> None:
         self.source, self.defaults, self.times, self.scratch = source, defaults, times, scratch
         self.report, self.check_spec = report, check_spec
+        self.identities = identities.Identities(source.stem, scratch.occurrence)
         self.has_faults, self.lists = False, 0
 
     def records(self) -> Iterator[Submission]:
         """Conversations pass straight through. Loose messages wait for the end, since any may yet be joined."""
         read, found = read_values if self.source.is_json else read_table, False
         for item in read(self.source.text, self.source.name, self.fault):
-            value = names.as_row(names.plain_keys(item.value))
+            if (value := names.as_row(item.value)) is not item.value:
+                item = item._replace(value=value)
             if is_message(value):
-                self.gather(item._replace(value=value))
-            elif isinstance(value, dict) and ("mapping" in value or "chat_messages" in value) and not self.user(value):
+                self.gather(item)
+            elif isinstance(value, dict) and names.is_export(value) and not self.user(value):
                 raise InvalidInput("an export does not name its user; say whose it is with --user")
-            elif rows := self.rows(item._replace(value=value)):
+            elif rows := self.rows(item):
                 for row in rows:
                     self.gather(row)
             elif (given := self.checked(item.place, self.record, value)) and given.messages:
@@ -94,10 +91,10 @@ class _File:
         found, around, stated = item.value, {}, {}
         if isinstance(found, dict):
             around, stated = _about(found), names.stated(found)
-            found = next((found[key] for key in _LISTS if isinstance(found.get(key), list)), [])
+            found = next((found[key] for key in LISTS if isinstance(found.get(key), list)), [])
         if not isinstance(found, list):
             return []
-        values = [names.as_row(names.plain_keys(value)) for value in found]
+        values = [names.as_row(value) for value in found]
         said = [names.stated(value) for value in values if isinstance(value, dict) and not names.is_answer(value)]
         named = {key: {str(own[key]) for own in said if key in own} for key in _IDS}
         if not any(len(ids) > (key in stated) for key, ids in named.items()) or not all(map(is_message, values)):
@@ -113,12 +110,7 @@ class _File:
         said = _said(item)
         self.times.note(said.get("at"), item.place)
         user, session = (said.get(key, self.defaults[key]) for key in _IDS)
-        where = [session, item.array if session is None else 0]
-        self.scratch.add([user, *where], item, where, asks=self.asks(item, said))
-
-    def asks(self, item: Item, said: dict[str, Any]) -> bool:
-        """Outside any conversation, an answer that names a user is taken at its word."""
-        return not names.is_answer(item.value) or ("user_id" in said and "session_id" not in said and item.array >= 0)
+        self.scratch.add(item, user, (session, item.array if session is None else 0), asks=_asks(item, said))
 
     def joined(self, items: list[Item]) -> Submission | None:
         """One session's loose messages, without the bad ones."""
@@ -144,39 +136,23 @@ class _File:
             raise InvalidInput(f"expected {_SHAPES}")
         said = _about(value)
         said["at"] = self.times.read(said.get("at"))
-        lists = {key: list(map(self.message, value[key])) for key in _LISTS if isinstance(value.get(key), list)}
-        return self.submission(value | lists, said)
+        lists = {key: list(map(self.message, value[key])) for key in LISTS if isinstance(value.get(key), list)}
+        return self.submission(value | lists, said, identities.serial(value))
 
     def message(self, value: Any) -> Any:
-        if not isinstance(value := names.as_row(names.plain_keys(value)), dict):
+        if not isinstance(value := names.as_row(value), dict):
             return value
         return names.with_time(names.with_parts(value), self.times.read)
 
-    def submission(self, messages: object, said: dict[str, Any]) -> Submission:
+    def submission(self, messages: object, said: dict[str, Any], serial: str | None = None) -> Submission:
         arguments = self.defaults | said
         if arguments["user_id"] is None:
             raise InvalidInput(_NO_USER)
-        is_named = arguments["session_id"] is not None
+        is_named = arguments["session_id"] is not None and not serial
         given = read_submission(messages, **arguments | ({} if is_named else {"session_id": "-"}))
         for name in given.specs:
             self.check_spec(name)
-        session = given.session_id
-        if not is_named:
-            # Named by how it opens: the same wherever the file lies and however it grows, and unlike a namesake's.
-            # Times tell it from others that open alike, so with them it is also the same under any file name.
-            opening = [f"{m.role} {mask(m.text.strip())}" for m in given.messages[:2]]
-            times = [str(m.at.timestamp()) for m in given.messages[:2] if m.at]
-            stem, times = ("chat", times) if len(times) == len(opening) else (self.source.stem[:200], [])
-            session = f"{stem}-{self.unique([given.user_id, *opening, *times])[:12]}"
-        # The same record gets the same turn id in every run, and a repeat within the file gets another.
-        texts = [f"{m.id} {m.at and m.at.timestamp()} {m.identity}" for m in given.messages]
-        whole = [given.user_id, session, str(given.at and given.at.timestamp()), *texts]
-        return replace(given, session_id=session, turn_id=given.turn_id or DIGEST + self.unique(whole))
-
-    def unique(self, parts: list[str]) -> str:
-        digest = sha256("\0".join(parts).encode())
-        digest.update(str(self.scratch.occurrence(digest.digest()[:16])).encode())
-        return digest.hexdigest()
+        return self.identities.placed(given, given.session_id if is_named else self.identities.session(given, serial))
 
     def checked(self, place: str, function: Callable[..., R], *arguments: Any) -> R | None:
         try:
@@ -199,9 +175,14 @@ def _said(item: Item) -> dict[str, Any]:
     return (item.around or {}) | (names.stated(item.value) if isinstance(item.value, dict) else {})
 
 
+def _asks(item: Item, said: dict[str, Any]) -> bool:
+    """Outside any conversation, an answer that names a user is taken at its word."""
+    return not names.is_answer(item.value) or ("user_id" in said and "session_id" not in said and item.array >= 0)
+
+
 def _alone(message: Any) -> bool:
     try:
-        return bool(read_submission([message], tenant="-", user_id="-", session_id="-"))
+        return bool(read_messages([message]))
     except InvalidInput as error:
         raise InvalidInput(re.sub(r"^messages\[0\]", "the message", str(error))) from None
 

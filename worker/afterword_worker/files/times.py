@@ -11,6 +11,7 @@ from afterword.messages import read_time
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([/.-])(\d\d?)\2(?:\d\d){1,2}(?!\d)")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
+_WHOLE = re.compile(r"\d{9,}([.,]\d+)?")
 _ABSENT = frozenset(("", "0", "0.0", "null", "none", "nan", "nat", "n/a", "na", "-", "\\n"))
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(?!\d)|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d )|\d\d?/\d\d?/\d\d$")
 _WRITTEN = re.compile(r"(?=.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b(19|20)\d\d\b)", re.I)
@@ -46,7 +47,7 @@ class Times:
         if (text := str(value).strip()).lower() in _ABSENT:
             return None
         if _NUMBER.fullmatch(text) and text.count(".") < 2:
-            if not re.fullmatch(r"\d{9,}([.,]\d+)?", text):  # a spreadsheet's day number, or a rounded epoch time
+            if not _WHOLE.fullmatch(text):  # a spreadsheet's day number, or a rounded epoch time
                 raise InvalidInput(f"the time {text[:40]} is not whole epoch seconds; write it as 2026-03-01 09:30")
             return _numbered(text.replace(",", "."))
         with suppress(InvalidInput):

@@ -13,7 +13,6 @@ from benchmarks.peers.measuring import BUDGET, Failed, started
 from benchmarks.peers.workloads import batched, every_turn, once_a_session, paced, sampled
 
 WORKLOADS = ("chat", "code", "long", "paced")
-TIMED = ("cpu_ms", "read_ms", "read_new_ms")
 
 
 def cases(name, variant):
@@ -39,16 +38,17 @@ def rows(name, arguments):
         for variant, workload, conversation, way in wanted:
             mode, steps = way.__name__.replace("_", " "), way(conversations[conversation])
             print(f"{variant.label} ({', '.join(variant.keeps)}): {conversation}, {mode}", file=sys.stderr)
-            also = {"chat": ["reads"], "paced": ["idle"]}.get(workload, [])
+            at_rest = (workload, way) == ("chat", every_turn)  # the state that a running agent leaves
             count = arguments.runs if way in (batched, once_a_session) else 1
-            runs = [library.measure(variant, steps, warm_up, also, arguments.budget) for _ in range(count)]
+            runs = [library.measure(variant, steps, warm_up, at_rest, arguments.budget) for _ in range(count)]
             row = {"system": variant.label, "keeps": variant.keeps, "workload": workload, "mode": mode}
             row["conversation"] = conversation
             if None in runs:
                 yield row | {"stopped_after": arguments.budget}
                 continue
-            timed = {key: [run[key] for run in runs] for key in TIMED if key in runs[0]}
-            yield row | runs[0] | {key: statistics.median(each) for key, each in timed.items()} | {"runs": timed}
+            each = [run.pop("cpu_ms") for run in runs]
+            cpu = {"cpu_ms": statistics.median(each), "cpu_ms_runs": each}
+            yield row | runs[0] | ({} if way in (paced, sampled) else cpu)  # those two skip time or calls
 
 
 def main():

@@ -14,19 +14,17 @@ class Variant(NamedTuple):
     label: str
     keeps: tuple
     options: dict
+    embeds: bool = False
 
 
 EVERYTHING = ("summary", "profile", "facts")
-AFTERWORD = Variant("Afterword", EVERYTHING, {})
+AFTERWORD = Variant("Afterword", EVERYTHING, {}, embeds=True)
 VARIANTS = {
     "afterword": [AFTERWORD, Variant("Afterword, no embedder", EVERYTHING, {"embedder": "none"})],
-    "langmem": [Variant("LangMem", ("profile",), {"profile": True}), Variant("LangMem", ("facts",), {})],
-    "mem0": [Variant("Mem0", ("facts",), {})],
+    "langmem": [Variant("LangMem", ("profile",), {"profile": True}), Variant("LangMem", ("facts",), {}, embeds=True)],
+    "mem0": [Variant("Mem0", ("facts",), {}, embeds=True)],
     "agno": [Variant("Agno", ("summary", "facts"), {})],
-    "upsonic": [
-        Variant("Upsonic", ("summary", "profile"), {}),
-        Variant("Upsonic, no history", ("summary", "profile"), {"history": False}),
-    ],
+    "upsonic": [Variant("Upsonic", ("summary", "profile"), {})],
 }
 # After each pin come packages that it needs and does not declare. LangMem's store is slow without numpy.
 REQUIREMENTS = {

@@ -16,7 +16,7 @@ from benchmarks.peers.script import Script
 
 BUDGET = 120  # seconds for one run
 # Afterword checks each proposal against the user's words, and refuses a few of the script's mechanical ones.
-LEAST_KEPT = {"afterword": 0.9}
+LEAST_KEPT = {"afterword": 0.95}
 
 
 class Failed(Exception):
@@ -36,13 +36,13 @@ class Library:
     def __init__(self, name, process, home):
         self.name, self._process, self._home = name, process, home
 
-    def measure(self, variant, steps, warm_up, also=(), budget=BUDGET):
-        """The figures of one run, or None if it was stopped at `budget`. `also` may hold "reads" and "idle"."""
+    def measure(self, variant, steps, warm_up, at_rest=False, budget=BUDGET):
+        """The figures of one run, or None if it was stopped at `budget`. `at_rest` adds reads and idle CPU."""
         folder, script = Path(mkdtemp(dir=self._home)), Script(self.name, steps)
         options = variant.options | ({"simulated_clock": True} if any(step["wait"] for step in steps) else {})
         with Provider(Script(self.name, warm_up), script) as provider:
             job = {"url": provider.url, "options": options, "warm_up": warm_up, "steps": steps}
-            (folder / "job.json").write_text(json.dumps(job | {"also": also, "budget": budget}))
+            (folder / "job.json").write_text(json.dumps(job | {"at_rest": at_rest, "budget": budget}))
             print(folder, file=self._process.stdin, flush=True)
             code = self._process.stdout.readline().strip()
         if code == str(-signal.SIGALRM):
@@ -51,6 +51,8 @@ class Library:
             raise Failed(f"{variant.label} failed:\n{(self._home / 'log').read_text()[-4000:]}")
         result = json.loads((folder / "result.json").read_bytes())
         kept = check(variant, script, result.pop("stored"), LEAST_KEPT.get(self.name, 1))
+        if variant.embeds and len(provider.embedded) < len(script.lessons):
+            raise Failed(f"{variant.label} embedded fewer texts than it has facts")
         began, reached = result.pop("began"), list(accumulate(step["turns"] for step in steps))
         calls = [{"turn": reached[bisect_right(began, call.pop("at")) - 1], **call} for call in provider.calls]
         totals = {
@@ -59,7 +61,7 @@ class Library:
             "embedded_tokens": sum(provider.embedded),
             "cpu_ms": result.pop("cpu_seconds") * 1000,
         }
-        counts = {"turns": reached[-1], "calls": len(calls), "embedding_calls": len(provider.embedded)}
+        counts = {"turns": reached[-1], "calls": len(calls)}
         return counts | {key: total / reached[-1] for key, total in totals.items()} | result | kept | {"each": calls}
 
 

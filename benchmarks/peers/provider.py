@@ -61,11 +61,11 @@ class Provider(provider.Provider):
 
     def embeddings(self, body):
         given = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        self.embedded.append(size := sum(map(tokens.count, given)))
+        self.embedded += (sizes := list(map(tokens.count, given)))
         packed = body.get("encoding_format") == "base64"
         vectors = [b64encode(v.tobytes()).decode() if packed else _rounded(v) for v in map(embedding, given)]
         data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
-        usage = {"prompt_tokens": size, "total_tokens": size}
+        usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(sizes))
         return {"object": "list", "model": body["model"], "data": data, "usage": usage}
 
 

@@ -72,9 +72,8 @@ def run(library, folder):
     result = {"began": play(system, USER, job["steps"]), "cpu_seconds": cpu_seconds() - start}
     session = f"{USER}-{job['steps'][-1]['session']}"
     result["stored"] = system.stored(USER, session)
-    if "reads" in job["also"]:
+    if job["at_rest"]:
         result |= {"read_ms": read_ms(system, session), "read_new_ms": read_ms(system, "new")}
-    if "idle" in job["also"]:
         start = cpu_seconds()
         time.sleep(IDLE_SECONDS)
         result["idle_ms"] = (cpu_seconds() - start) * 1000 / IDLE_SECONDS

@@ -26,7 +26,11 @@ COST = (
     | {"Embedded tokens a turn": _figure("embedded_tokens"), "CPU ms a turn": _figure("cpu_ms", 1)}
     | KEPT
 )
-READS = WHO | {"The last session, ms": _figure("read_ms", 2), "A new session, ms": _figure("read_new_ms", 2)}
+AT_REST = WHO | {
+    "Resuming the last session, p50 ms": _figure("read_ms", 2),
+    "Starting a new one, p50 ms": _figure("read_new_ms", 2),
+    "Idle, CPU ms a second": _figure("idle_ms", 1),
+}
 GROWTH = WHO | {
     "Halfway": lambda row: f"{around(row, row['turns'] // 2):,.0f}",
     "At the end": lambda row: f"{around(row, row['turns']):,.0f}",
@@ -38,14 +42,13 @@ PACED = {
     "Turns": _figure("turns"),
     **TOKENS,
     "Largest call": lambda row: f"{max(call['input'] for call in row['each']):,}",
-    "Idle CPU, ms a second": _figure("idle_ms", 1),
     **KEPT,
 }
 BATCHED = ("batched", "once a session")
 TABLES = [
     ("Chat, a call a session", "chat", BATCHED, COST),
     ("Chat, a call after every turn", "chat", ["every turn"], COST),
-    ("The read at the start of a session, p50", "chat", ["every turn"], READS),
+    ("The read at the start of a session, and idling", "chat", ["every turn"], AT_REST),
     ("Long replies with code, a call a session", "code", BATCHED, COST),
     ("Long replies with code, a call after every turn", "code", ["every turn"], COST),
     (f"A 1,000-turn session: input tokens of one turn's calls, mean of {WINDOW} turns", "long", ["sampled"], GROWTH),

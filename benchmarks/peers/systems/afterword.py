@@ -21,15 +21,16 @@ class System(Base):
         self.worker.start()
 
     def add(self, user, session, messages):
-        self.memory.enqueue(messages, user, session)
+        self.receipt = self.memory.enqueue(messages, user, session)
 
     def settle(self, user):
         self.memory.flush(user)  # which waits for the vectors too
 
     def wait(self, user, seconds):
         """Let simulated time pass. The worker finishes what is due before the jump, and what the jump makes due."""
+        may_fall_due = self.receipt.due_in <= seconds + 5
         for jump in (seconds, 0):
-            while self.memory.status(user).due:
+            while may_fall_due and self.memory.status(user).due:
                 time.sleep(0.02)
             self.skipped += jump
 

@@ -16,13 +16,13 @@ from benchmarks.peers.systems import MODEL, Base, default_profile
 
 
 class System(Base):
-    def __init__(self, url, folder, history=True):
+    def __init__(self, url, folder):
         self.run = asyncio.Runner().run
         self.storage = SqliteStorage(db_file=f"{folder}/upsonic.db")
         self.options = {
             "model": OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=url)),
             "user_profile_schema": default_profile(),
-            "full_session_memory": history,
+            "full_session_memory": True,
             "summary_memory": True,
             "user_analysis_memory": True,
         }

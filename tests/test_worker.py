@@ -165,6 +165,11 @@ def test_redis_wakes_the_worker_with_a_deferred_json_job(redis_server, app, monk
         assert wait_for(lambda: memory.load("ada", "s1").summary, 10)
 
 
+def test_flush_wakes_a_worker_in_the_same_process_without_a_sweep(app, monkeypatch):
+    monkeypatch.setattr("afterword_worker.engine.Engine._keep_sweeping", lambda self: asyncio.Event().wait())
+    assert app.say("I'm Ada.", profile={"name": "Ada"}) == {"name": "Ada"}
+
+
 def test_an_in_memory_database_is_shared_with_the_worker(provider):
     with Memory("sqlite://") as memory, Worker("sqlite://"):
         memory.enqueue(turn("Hi"), "in-memory", "s1")

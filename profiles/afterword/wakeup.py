@@ -1,4 +1,4 @@
-"""Waking a worker through Redis. It is a courtesy: the work is in SQL, and workers sweep for what they missed."""
+"""Waking a worker, through Redis or in this process. It is a courtesy: workers sweep SQL for what they missed."""
 
 import json
 import logging
@@ -37,6 +37,22 @@ def redis_options(url: str, timeout: float) -> dict[str, Any]:
     if url.startswith("rediss://"):
         options["ssl_check_hostname"] = given.get("ssl_cert_reqs") != "none"
     return options
+
+
+class Nearby:
+    """What the clients and workers of one database share within a process, so that neither polls for the other."""
+
+    def __init__(self) -> None:
+        self.workers: set[Callable[[], None]] = set()  # each wakes one, from any thread
+        self.progress = object()
+
+    def wake(self) -> None:
+        for wake in list(self.workers):
+            wake()
+
+    def advance(self) -> None:
+        """A batch has ended, or vectors are stored."""
+        self.progress = object()
 
 
 class Wakeups:

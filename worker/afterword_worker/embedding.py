@@ -7,7 +7,10 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from hashlib import blake2b
 from typing import Any
+
+import numpy as np
 
 from afterword.config import DEFAULT_EMBEDDER, NO_EMBEDDER
 from afterword.errors import StoreUnavailable
@@ -22,6 +25,7 @@ from afterword_worker.services import Services
 
 log = logging.getLogger("afterword.worker")
 _BATCH = 64
+_KEPT = 1024
 _PROBE = ["Hello."]
 
 
@@ -33,6 +37,7 @@ class Embedding:
         self.error: str | None = None
         self.tag = UNEMBEDDED  # until the embedder has shown its dimensions
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="afterword-embed", initializer=_step_back)
+        self._early: dict[bytes, Vectors] = {}  # of messages that are about to be indexed, by their text's hash
         self._news = asyncio.Event()
         self._one_at_a_time = asyncio.Lock()
 
@@ -76,7 +81,11 @@ class Embedding:
         """For a batch that is waiting to be digested, and can do without."""
         if self.embedder and not self.error:
             with suppress(EmbeddingFailed, TimeoutError):
-                return await asyncio.wait_for(self._embed(texts), 2)
+                vectors = await asyncio.wait_for(self._embed(texts), 2)
+                if len(self._early) > _KEPT:
+                    self._early.clear()
+                self._early.update(zip(map(_hash, texts), vectors, strict=True))
+                return vectors
         return None
 
     async def _step(self) -> bool:
@@ -86,15 +95,20 @@ class Embedding:
                 return False
             await self._embed(_PROBE)
             self.error = None
-        if not await services.read(embeddings.lacking, self.tag, 1) or not await self._is_in_charge():
+        is_needed, latest = await services.read(embeddings.need, self.tag)
+        if not is_needed or (latest != self.name and not await self._take_over(latest)):
             return False
         if texts := await services.write(embeddings.claim, self.tag, _BATCH):
             made: list[Embedded] = []
             try:
-                made = await self._vectors(texts)
+                early = {n: self._early.pop(key) for n, text in texts.items() if (key := _hash(text)) in self._early}
+                rest = {number: text for number, text in texts.items() if number not in early}
+                made = stored(list(early), np.array(list(early.values())), self.name) if early else []
+                made += await self._vectors(rest) if rest else []
             finally:
-                release = [Embedded(number, UNEMBEDDED) for number in texts]
-                await asyncio.shield(services.write(embeddings.store, made or release))
+                results = {number: Embedded(number, UNEMBEDDED) for number in texts} | {one.entry: one for one in made}
+                await asyncio.shield(services.write(embeddings.store, list(results.values())))
+                services.database.nearby.advance()
         return bool(texts)
 
     async def _vectors(self, texts: dict[int, str]) -> list[Embedded]:
@@ -114,15 +128,17 @@ class Embedding:
         self.tag = tag(self.name, vectors.shape[1])
         return vectors
 
-    async def _is_in_charge(self) -> bool:
+    async def _take_over(self, latest: str | None) -> bool:
         """While workers differ, as in a rolling change, the embedder of the one that started last counts."""
-        if (latest := await self.services.read(embeddings.published)) == self.name:
-            return True
         reports = (worker["embedder"] for worker in await self.services.read(fleet.alive))
         if latest in (report["name"] if report else NO_EMBEDDER for report in reports):
             return False
         await self.services.write(embeddings.publish, self.name)
         return True
+
+
+def _hash(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()
 
 
 def _step_back() -> None:

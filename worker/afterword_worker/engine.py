@@ -55,6 +55,8 @@ class Engine:
                 log.info("loading the model", extra={"model": provider.model.name})
                 await provider.model.engine.start()
         self.is_ready = True
+        self._loop = asyncio.get_running_loop()
+        self.services.database.nearby.workers.add(self._wake_from_afar)
         if self.services.settings.redis_url:
             from afterword_worker.consumer import Consumer
 
@@ -73,6 +75,7 @@ class Engine:
     async def stop(self) -> None:
         """Let the calls in flight finish, for a while. What is cut off is pending again at once."""
         self.is_ready = False
+        self.services.database.nearby.workers.discard(self._wake_from_afar)
         if self.consumer:
             self.consumer.allow_pick_jobs = False
         if self._held:
@@ -100,6 +103,10 @@ class Engine:
         if self.is_ready and len(self._runners) < self.services.settings.concurrency and self._ready_specs():
             self._runners.add(task := asyncio.create_task(self._run()))
             task.add_done_callback(self._runners.discard)
+
+    def _wake_from_afar(self) -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            self._loop.call_soon_threadsafe(self.wake)
 
     def report(self) -> dict[str, Any]:
         paused = {
@@ -180,6 +187,7 @@ class Engine:
         finally:
             if route:
                 route.provider.in_flight -= 1
+        self.services.database.nearby.advance()
         self.outcomes[outcome] += 1
         self.services.metrics.batches.labels(name, outcome).inc()
         return None

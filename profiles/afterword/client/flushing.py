@@ -14,13 +14,27 @@ from afterword.text import plural
 log = logging.getLogger("afterword")
 
 _WARN_AFTER = 5
+_LONGEST_PAUSE = 0.25
 
 
 def steps(database: Database, scope: Scope, timeout: float | None, wake: Callable[[float], None]) -> Iterator[float]:
     """Yields the seconds to sleep. Work that is enqueued meanwhile is not waited for."""
     started, warned = time.monotonic(), False
     since = database.write(backlog.hurry, scope)
+    nearby, deadline = database.nearby, started + (timeout or math.inf)
+    seen = nearby.progress
+
+    def pause() -> Iterator[float]:
+        """A worker in this process says when SQL is worth asking again. Others cannot, so it is asked now and then."""
+        nonlocal seen
+        until = min(time.monotonic() + _LONGEST_PAUSE, deadline)
+        yield (step := min(0.01 + (time.monotonic() - started) / 10, _LONGEST_PAUSE))
+        while nearby.workers and nearby.progress is seen and time.monotonic() + step < until:
+            yield step
+        seen = nearby.progress
+
     wake(0)
+    nearby.wake()
     if timeout == 0:
         return
     while (left := database.read(backlog.remaining, scope, since)).messages:
@@ -34,10 +48,10 @@ def steps(database: Database, scope: Scope, timeout: float | None, wake: Callabl
                 log.warning("flush is waiting: %s", why)
         if left.not_due:
             database.write(backlog.hurry, scope)
-        yield min(0.01 + waited / 10, 0.25)
+        yield from pause()
     # Search works without vectors, so being out of time for them is no failure.
-    while (waited := time.monotonic() - started) < (timeout or math.inf) and database.read(embeddings.awaited, scope):
-        yield min(0.01 + waited / 10, 0.25)
+    while time.monotonic() < deadline and database.read(embeddings.awaited, scope):
+        yield from pause()
     if errors := database.write(backlog.report_failures, scope):
         raise DigestFailed(
             f"{plural(len(errors), 'message')} could not be digested: {errors[0]}. Nothing is lost: "

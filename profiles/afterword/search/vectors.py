@@ -24,7 +24,7 @@ def packed(vector: Vectors) -> bytes:
 
 def stored(ids: Sequence[int], made: Vectors, embedder: str) -> list[Embedded]:
     mark = tag(embedder, made.shape[1])
-    return [Embedded(number, mark, each, signature(each)) for number, each in zip(ids, map(packed, made), strict=True)]
+    return [Embedded(number, mark, packed(vector)) for number, vector in zip(ids, made, strict=True)]
 
 
 def cosines(some: Sequence[bytes], queries: Vectors) -> NDArray[np.float64]:

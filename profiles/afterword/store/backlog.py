@@ -1,14 +1,16 @@
 """Pending and set-aside work as a whole: hurrying it, watching it end, and giving it another try."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, Result, Table, bindparam, case, func, select, update
 
 from afterword.spec import Published
 from afterword.store import owners, schedule
-from afterword.store.tables import Now, queue, sessions, users, work
+from afterword.store.tables import NOW, Now, queue, sessions, users, work
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Scope:
             conditions.append(table.c.spec.in_(self.specs))
         return conditions
 
+    def execute(self, connection: Connection, build: Callable[["Scope"], Any], **more: Any) -> Result[*tuple[Any, ...]]:
+        """Building a statement takes longer than running it, so that is done once for each kind of scope."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return connection.execute(_built(build, *given), {f"of_{name}": given[name] for name in given} | more)
+
+
+@cache
+def _built(build: Callable[[Scope], Any], *names: str) -> Any:
+    unbound: dict[str, Any] = {name: bindparam(f"of_{name}", expanding=name == "specs") for name in names}
+    return build(Scope(**unbound))
+
 
 class Remaining(NamedTuple):
     messages: int
@@ -45,30 +58,41 @@ class Remaining(NamedTuple):
 
 def hurry(connection: Connection, scope: Scope) -> float:
     """Make the pending work in `scope` due. Returns the time."""
-    entries = select(queue.c.id).where(*scope.of(queue), queue.c.due_seq < queue.c.last_seq)
     if scope.tenant is not None and scope.user_id is not None:
         owners.lock_named(connection, scope.tenant, scope.user_id)
-    else:  # an entry that is being written is passed over; callers that wait will come back for it
+    scope.execute(connection, _hurry)
+    return connection.execute(NOW).scalar_one()
+
+
+def _hurry(scope: Scope) -> Any:
+    entries = select(queue.c.id).where(*scope.of(queue), queue.c.due_seq < queue.c.last_seq)
+    if scope.tenant is None or scope.user_id is None:
+        # An entry that is being written is passed over; callers that wait will come back for it.
         entries = entries.with_for_update(skip_locked=True, of=queue)
     due_at = case((queue.c.due_at < Now(), queue.c.due_at), else_=Now())
-    connection.execute(update(queue).where(queue.c.id.in_(entries)).values(due_seq=queue.c.last_seq, due_at=due_at))
-    return connection.execute(select(Now())).scalar_one()
+    return update(queue).where(queue.c.id.in_(entries)).values(due_seq=queue.c.last_seq, due_at=due_at)
 
 
-def remaining(connection: Connection, scope: Scope, queued_by: float | None = None) -> Remaining:
-    not_due = func.sum(case((queue.c.due_at > Now(), 1), else_=0))
-    query = select(queue.c.spec, func.sum(queue.c.messages), not_due, func.max(queue.c.error)).where(*scope.of(queue))
-    if queued_by is not None:
-        query = query.where(queue.c.first_at <= queued_by)
-    rows = connection.execute(query.group_by(queue.c.spec)).all()
+def remaining(connection: Connection, scope: Scope, queued_by: float = math.inf) -> Remaining:
+    rows = scope.execute(connection, _remaining, queued_by=queued_by).all()
     error = next((row[3] for row in rows if row[3]), None)
     return Remaining(sum(row[1] for row in rows), sum(row[2] for row in rows), [row[0] for row in rows], error)
 
 
+def _remaining(scope: Scope) -> Any:
+    not_due = func.sum(case((queue.c.due_at > Now(), 1), else_=0))
+    query = select(queue.c.spec, func.sum(queue.c.messages), not_due, func.max(queue.c.error))
+    return query.where(*scope.of(queue), queue.c.first_at <= bindparam("queued_by")).group_by(queue.c.spec)
+
+
 def report_failures(connection: Connection, scope: Scope) -> list[str]:
     """The errors of set-aside messages that nobody has been told of yet, one for each message."""
+    return list(scope.execute(connection, _report).scalars())
+
+
+def _report(scope: Scope) -> Any:
     news = update(work).where(*scope.of(work), work.c.error.is_not(None), ~work.c.reported)
-    return list(connection.scalars(news.values(reported=True).returning(work.c.error)))
+    return news.values(reported=True).returning(work.c.error)
 
 
 def failed_sessions(connection: Connection, scope: Scope) -> Sequence[Any]:

@@ -17,6 +17,7 @@ from afterword.config import Settings
 from afterword.errors import ConfigError, StoreUnavailable
 from afterword.store import migrate, pgvector
 from afterword.text import to_json
+from afterword.wakeup import Nearby
 
 A = ParamSpec("A")
 R = TypeVar("R")
@@ -28,6 +29,7 @@ _BEGIN_LONG = {name: begin.replace("4s", "120s") for name, begin in _BEGIN.items
 _BEGIN_SNAPSHOT = {"postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "sqlite": "BEGIN"}
 _LONG = 30  # times the usual patience
 _in_memory: WeakValueDictionary[str, "Database"] = WeakValueDictionary()
+_nearby: WeakValueDictionary[object, Nearby] = WeakValueDictionary()
 
 
 def open_database(settings: Settings) -> "Database":
@@ -109,8 +111,9 @@ class Database:
         return self._engine
 
     def _adopt(self) -> None:
-        """A forked process must share neither its parent's connections nor its locks."""
+        """A forked process must share neither its parent's connections, nor its locks, nor its workers."""
         self._pid, self._creating, self._writing = os.getpid(), threading.Lock(), threading.Lock()
+        self.nearby = _nearby.setdefault((self._pid, self.url, self.schema), Nearby())
         if self._engine and not self.in_memory:
             self._engine.dispose(close=False)
 

@@ -4,9 +4,9 @@ No user's lock is held here, so no row is waited for: that could deadlock with a
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from afterword.store import fleet
 from afterword.store import tables as t
@@ -23,17 +23,21 @@ _LACKING = [
     select(_entry.id).where(which, _entry.held_until < Now()).order_by(_entry.embedder.desc(), _entry.id.desc())
     for which in (_entry.embedder == UNEMBEDDED, _entry.embedder < _tag, _entry.embedder > _tag)
 ]
+_TO_CLAIM = [query.limit(bindparam("size")).with_for_update(skip_locked=True) for query in _LACKING]
+_THESE = _entry.id.in_(bindparam("ids", expanding=True))
 _TEXTS = select(_entry.id, _entry.text, t.messages.c.body).outerjoin(t.messages, t.messages.c.id == _entry.message)
+_TEXTS = _TEXTS.where(_THESE)
+_FREE = select(_entry.id).where(_THESE).with_for_update(skip_locked=True)
 _HOLD = update(t.entries).where(_entry.id == bindparam("entry"))
 _HOLD = _HOLD.values(held_until=Now() + bindparam("seconds", type_=_entry.held_until.type))
 _NAME = select(t.state.c.value).where(t.state.c.name == "embedder")
+_NEED = select(func.coalesce(*(query.limit(1).scalar_subquery() for query in _LACKING)), _NAME.scalar_subquery())
 
 
 class Embedded(NamedTuple):
     entry: int
     embedder: int
     vector: bytes | None = None
-    signature: str | None = None
 
 
 def publish(connection: Connection, name: str) -> None:
@@ -51,44 +55,50 @@ def has_any(connection: Connection) -> bool:
     return connection.scalar(select(_entry.id).where(_entry.embedder.is_not(None)).limit(1)) is not None
 
 
-def lacking(connection: Connection, tag: int, size: int, *, lock: bool = False) -> Sequence[int]:
+def need(connection: Connection, tag: int) -> tuple[bool, str | None]:
+    """Whether any entry lacks a vector under `tag`, and the `published` embedder."""
+    lacking, name = connection.execute(_NEED, {"tag": tag}).one()
+    return lacking is not None, name
+
+
+def lacking(connection: Connection, tag: int, size: int) -> Sequence[int]:
     """Without a `tag`, only new entries."""
-    for query in _LACKING if tag else _LACKING[:1]:
-        query = query.limit(size).with_for_update(skip_locked=True) if lock else query.limit(size)
-        if ids := connection.scalars(query, {"tag": tag}).all():
+    for query in _TO_CLAIM if tag else _TO_CLAIM[:1]:
+        if ids := connection.scalars(query, {"tag": tag, "size": size}).all():
             return ids
     return []
 
 
 def claim(connection: Connection, tag: int, size: int) -> dict[int, str]:
-    if ids := lacking(connection, tag, size, lock=True):
+    if ids := lacking(connection, tag, size):
         connection.execute(_HOLD, [{"entry": number, "seconds": _HELD_SECONDS} for number in ids])
     return texts(connection, ids)
 
 
 def texts(connection: Connection, ids: Sequence[int]) -> dict[int, str]:
-    rows = connection.execute(_TEXTS.where(_entry.id.in_(ids)))
+    rows = connection.execute(_TEXTS, {"ids": ids})
     return {number: spoken(body) if body else text or " " for number, text, body in rows}
 
 
 def store(connection: Connection, made: Sequence[Embedded]) -> None:
-    ids = select(_entry.id).where(_entry.id.in_([each.entry for each in made]))
-    free = set(connection.scalars(ids.with_for_update(skip_locked=True)))
+    free = set(connection.scalars(_FREE, {"ids": [each.entry for each in made]}))
     made = [each for each in made if each.entry in free]
     rows = [
         {"entry": n, "embedder": tag, "vector": vector, "seconds": _RETRY_SECONDS if tag == FAILED else -1}
-        for n, tag, vector, _ in made
+        for n, tag, vector in made
     ]
     if rows:
         connection.execute(_HOLD, rows)
-    if connection.dialect.name == "postgresql":
-        sign(connection, {each.entry: each.signature for each in made if each.signature})
+    sign(connection, {each.entry: each.vector for each in made if each.vector})
 
 
 def awaited(connection: Connection, scope: Scope) -> bool:
     """Whether a worker is about to embed something of the scope's users."""
-    of_users = Scope(scope.tenant, scope.user_id).of(t.entries)
-    if connection.scalar(select(_entry.id).where(_entry.embedder == UNEMBEDDED, *of_users).limit(1)) is None:
+    if Scope(scope.tenant, scope.user_id).execute(connection, _unembedded).first() is None:
         return False
-    reports = (worker["embedder"] for worker in fleet.alive(connection))
-    return any(report and not report["error"] and report["name"] == published(connection) for report in reports)
+    reports, name = [worker["embedder"] for worker in fleet.alive(connection)], published(connection)
+    return any(report and not report["error"] and report["name"] == name for report in reports)
+
+
+def _unembedded(scope: Scope) -> Any:
+    return select(_entry.id).where(_entry.embedder == UNEMBEDDED, *scope.of(t.entries)).limit(1)

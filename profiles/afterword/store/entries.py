@@ -74,8 +74,12 @@ _UNINDEXED = (
 
 
 def hashed(owner: AnyRow, terms: Iterable[str]) -> list[str]:
-    key, prefix = owner.secret.encode(), f"{owner.id:x}x"
-    return [prefix + blake2b(term.encode(), key=key, digest_size=6).hexdigest() for term in terms]
+    keyed, prefix = blake2b(key=owner.secret.encode(), digest_size=6), f"{owner.id:x}x"
+    made = []
+    for term in terms:
+        (digest := keyed.copy()).update(term.encode())  # half the work of keying each anew
+        made.append(prefix + digest.hexdigest())
+    return made
 
 
 def replace(
@@ -86,16 +90,15 @@ def replace(
     old = {(row.key, row.text): row for row in connection.execute(_TAKE_OUT, given) if row.vector}
     kept = {row.key: row._asdict() for entry in made if (row := old.get((entry.key, entry.text)))}
     ids = _add(connection, owner, spec, generation, made, kept)
-    if kept and connection.dialect.name == "postgresql":
+    sign(connection, {ids[key]: row["vector"] for key, row in kept.items()})
+
+
+def sign(connection: Connection, vectors: dict[int, bytes]) -> None:
+    """For entries that have just got their vectors in this transaction. Only PostgreSQL searches by signatures."""
+    if vectors and connection.dialect.name == "postgresql":
         from afterword.search.vectors import signature
 
-        sign(connection, {ids[key]: signature(row["vector"]) for key, row in kept.items()})
-
-
-def sign(connection: Connection, signatures: dict[int, str]) -> None:
-    """For entries that have just got their vectors in this transaction."""
-    if signatures:
-        connection.execute(_sign(), [{"id": number, "bits": bits} for number, bits in signatures.items()])
+        connection.execute(_sign(), [{"id": number, "bits": signature(vector)} for number, vector in vectors.items()])
 
 
 @cache

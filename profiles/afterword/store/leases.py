@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, func, literal, select, update
 
 from afterword.store import owners
 from afterword.store.tables import AnyRow, Now, queue, sessions, users
@@ -25,36 +26,35 @@ class LeaseLost(Exception):
 
 
 _waiting, _holder = queue.alias("waiting"), users.alias("holder")
-_READY = (
-    select(_waiting.c.id)
-    .join(_holder, _holder.c.id == _waiting.c.owner)
-    .where(
-        _waiting.c.due_at <= Now(),
-        _waiting.c.retry_at <= Now(),
-        _waiting.c.spec.in_(bindparam("specs", expanding=True)),
-        _holder.c.lease_until < Now(),
-    )
-    .limit(1)
-)
-
-
-def _first(bulk: bool, tenants: ColumnElement[bool]) -> Any:
-    query = _READY.where(_waiting.c.bulk == bulk, tenants).order_by(_waiting.c.tenant, _waiting.c.due_at)
-    return query.with_for_update(of=_holder, skip_locked=True).scalar_subquery()
-
-
-# Live work before bulk work, and within each the next tenant in turn. COALESCE stops at its first hit, and each of its
-# arms walks an index in order, passing only the entries that are not due or whose user is held.
 _after = bindparam("after", type_=queue.c.tenant.type)
-_NEXT = select(
-    func.coalesce(
-        *(
-            _first(bulk, turn)
-            for bulk in (False, True)
-            for turn in (_waiting.c.tenant > _after, _waiting.c.tenant <= _after)
-        )
+
+
+@lru_cache(64)
+def _ready(*specs: str) -> Any:
+    """A statement for each set of specs, since a list as a parameter has it rewritten at every run."""
+    return (
+        select(_waiting.c.id)
+        .join(_holder, _holder.c.id == _waiting.c.owner)
+        .where(_waiting.c.due_at <= Now(), _waiting.c.retry_at <= Now(), _holder.c.lease_until < Now())
+        .where(_waiting.c.spec.in_([literal(spec) for spec in specs]))
+        .limit(1)
     )
-)
+
+
+@lru_cache(64)
+def _next(*specs: str) -> Any:
+    """Live work before bulk work, and within each the next tenant in turn. COALESCE stops at its first hit, and each
+    of its arms walks an index in order, passing only the entries that are not due or whose user is held.
+    """
+    in_order = _ready(*specs).order_by(_waiting.c.tenant, _waiting.c.due_at)
+    arms = (
+        in_order.where(_waiting.c.bulk == bulk, turn).with_for_update(of=_holder, skip_locked=True).scalar_subquery()
+        for bulk in (False, True)
+        for turn in (_waiting.c.tenant > _after, _waiting.c.tenant <= _after)
+    )
+    return select(func.coalesce(*arms))
+
+
 _ENTRY = (
     select(queue, sessions.c.session_id, users.c.user_id, Now().label("now"))
     .join(users, users.c.id == queue.c.owner)
@@ -79,11 +79,11 @@ _RELEASE = (
 
 def any_ready(connection: Connection, specs: Sequence[str]) -> bool:
     """A read, so that an idle worker takes no write lock."""
-    return connection.execute(_READY, {"specs": specs}).first() is not None
+    return connection.execute(_ready(*specs)).first() is not None
 
 
 def claim(connection: Connection, specs: Sequence[str], after_tenant: str, seconds: float) -> Claim | None:
-    while (found := connection.scalar(_NEXT, {"specs": specs, "after": after_tenant})) is not None:
+    while (found := connection.scalar(_next(*specs), {"after": after_tenant})) is not None:
         # Read again under the lock: another worker may have finished it since the search began.
         if entry := connection.execute(_ENTRY, {"entry": found}).first():
             lease = Lease(entry.owner, secrets.token_hex(16))

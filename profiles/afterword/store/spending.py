@@ -8,14 +8,13 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from afterword.spec import DAY
 from afterword.store.owners import upsert
-from afterword.store.tables import Now, calls, usage
+from afterword.store.tables import NOW, calls, usage
 
 _MINUTE = 62  # a call reaches the provider a little after its place was reserved
 _LOCK_ID = 0x4166746572776F73
 _TOTALS = ("calls", "input_tokens", "output_tokens", "cost")
 
 _model, _now = bindparam("model", type_=calls.c.model.type), bindparam("now", type_=calls.c.at.type)
-_NOW = select(Now())
 _PRUNE = delete(calls).where(
     calls.c.id.in_(
         select(calls.c.id)
@@ -62,7 +61,7 @@ def reserve(connection: Connection, model: str, limits: Limits, tokens: int, cos
     """Hold a place for a call that takes at most `tokens`, `cost` and `seconds`."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_ID})")
-    now = connection.execute(_NOW).scalar_one()
+    now = connection.execute(NOW).scalar_one()
     key = {"model": model, "now": now}
     requests, used = connection.execute(_RECENT, key).one()
     if limits.requests_per_minute and requests >= limits.requests_per_minute:

@@ -6,7 +6,7 @@ Partial indexes are declared only in the migrations, since declaring one here wo
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Row, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Row, Table, Text, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import LargeBinary, NullType
@@ -35,6 +35,9 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 @compiles(Now)
 def _sqlite_now(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+NOW = select(Now())
 
 
 class HasItem(FunctionElement[bool]):

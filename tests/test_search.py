@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from base64 import b64encode
 from functools import partial
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -190,6 +192,33 @@ def test_a_litellm_embedder_is_called_by_the_worker_and_by_no_client_that_was_no
 
     monkeypatch.delenv("AFTERWORD_EMBEDDER")
     assert found(Memory(), "kitten pool") == [] and "kitten pool" not in app.provider.embedded
+
+
+@only_sqlite
+def test_vectors_are_asked_for_in_base64_and_read_without_a_warning(app, monkeypatch):
+    def embeddings(handler, body):
+        assert body["encoding_format"] == "base64"
+        packed = [b64encode(np.array(vector, "<f4").tobytes()).decode() for vector in meanings(body["input"])]
+        data = [{"object": "embedding", "index": number, "embedding": each} for number, each in enumerate(packed)]
+        handler._send(200, {"data": data, "model": "embedder", "usage": {"prompt_tokens": 1, "total_tokens": 1}}, {})
+
+    monkeypatch.setattr("tests.support.provider._Handler._embeddings", embeddings)
+    monkeypatch.setenv("AFTERWORD_EMBEDDER", "openai/embedder")
+    app.say("I have a cat")
+    assert found(Memory(), "kitten") == ["I have a cat"]
+
+
+@only_sqlite
+def test_a_message_that_was_embedded_to_find_related_facts_is_not_embedded_again(app):
+    def embed(texts):
+        seen.extend(texts)
+        return meanings(texts)
+
+    seen, stamps = [], [f"stamp {number}" for number in range(40)]
+    app.start(embedder=embed)
+    app.say(f"I own {'. '.join(stamps)}.", facts=[fact(f"Owns {stamp}") for stamp in stamps])
+    app.say("I have a cat", "s2")
+    assert (seen.count("I have a cat"), found(Memory(embedder=embed), "kitten")) == (1, ["I have a cat"])
 
 
 @only_sqlite

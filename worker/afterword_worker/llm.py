@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cache, partial
 from typing import Any
 
@@ -155,6 +154,8 @@ class Model:
 
 @cache
 def _response_model(shape: Shape) -> Any:
+    schema = to_json(shape.json_schema)
+
     class Memory(instructor.OpenAISchema):
         """Record the update to memory."""
 
@@ -162,7 +163,7 @@ def _response_model(shape: Shape) -> Any:
 
         @classmethod
         def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
-            return deepcopy(shape.json_schema)
+            return dict(json.loads(schema))  # a copy, since providers' adapters change it
 
         @model_validator(mode="before")
         @classmethod

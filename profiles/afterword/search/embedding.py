@@ -3,6 +3,8 @@
 import json
 import os
 import threading
+import warnings
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -68,14 +70,19 @@ def _options(name: str, settings: Settings) -> dict[str, Any]:
     options = {"model": name, "api_base": api_base, "api_key": given.api_key(name), "num_retries": 0}
     if api_base and name.startswith("openai/") and not os.environ.get("OPENAI_API_KEY"):
         options["api_key"] = options["api_key"] or "none"  # the SDK insists on one, though such a server may not
+    if name.startswith("openai/"):  # as OpenAI's own client asks: numbers in JSON take twice the CPU of all the rest
+        options["encoding_format"] = "base64"
     return options | {"timeout": given.timeout_seconds or 20} | given.options
 
 
-def _through_litellm(options: dict[str, Any], texts: list[str]) -> list[list[float]]:
+def _through_litellm(options: dict[str, Any], texts: list[str]) -> list[Any]:
     from afterword.litellm_import import litellm
 
+    # litellm passes base64 on as it is, through a model that expects numbers.
+    warnings.filterwarnings("ignore", "(?s)Pydantic serializer warnings.*field_name='embedding'", UserWarning)
     answer = litellm.embedding(input=texts, **options)
-    return [item["embedding"] for item in sorted(answer.data, key=lambda item: item["index"])]
+    given = (item["embedding"] for item in sorted(answer.data, key=lambda item: item["index"]))
+    return [np.frombuffer(b64decode(each), "<f4") if isinstance(each, str) else each for each in given]
 
 
 def _locally(place: str, texts: list[str]) -> list[Vectors]:

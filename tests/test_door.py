@@ -4,6 +4,7 @@ import asyncio
 import json
 import pickle
 import secrets
+import time
 from pathlib import Path
 
 import arq
@@ -11,8 +12,10 @@ import pytest
 from arq.connections import RedisSettings
 
 from afterword import Memory
+from afterword.store import rejects
 from afterword_worker import Worker
-from tests.support.chat import contents, turn
+from tests.conftest import only_postgresql
+from tests.support.chat import contents, sql, turn
 from tests.support.servers import wait_for
 
 JOB = {"messages": turn("Hi"), "user_id": "ada", "session_id": "s1"}
@@ -88,6 +91,43 @@ def test_malformed_jobs_are_listed_as_failed_and_block_nothing(redis_server, app
 
     app.start("[specs.later]")
     assert (app.memory.retry(), app.memory.status().failed) == (2, 8)
+
+
+def push(server, job_id, score, said, **head):
+    job = json.dumps({"f": "enqueue", "k": JOB | {"messages": turn(said)}} | head)
+    server.client().pipeline().set(f"arq:job:{job_id}", job).zadd("afterword:queue", {job_id: score}).execute()
+
+
+def test_a_job_without_a_time_is_dated_by_its_score_against_an_erasure(redis_server, app):
+    before = time.time() * 1000 - 1000
+    app.memory.erase("ada")
+    push(redis_server, "old", before, "erased")
+    push(redis_server, "unreadable", before, "erased too", et=10**400)
+    push(redis_server, "undated", 0, "new")
+
+    app.start()
+    drained(redis_server)
+
+    assert (app.memory.load("ada", "s1").messages, app.memory.status().failed) == (turn("new"), 0)
+
+
+@pytest.mark.parametrize("erased_after", ["listed", "kept_at"])
+@only_postgresql
+def test_a_retry_that_meets_an_erasure_brings_nothing_back(redis_server, app, monkeypatch, erased_after):
+    def read_and_erase(*arguments):
+        found = read(*arguments)
+        app.memory.erase("ada")
+        return found
+
+    produce(redis_server, JOB | {"spec": "later"})
+    app.start()
+    drained(redis_server)
+    app.start("[specs.later]")
+    read = getattr(rejects, erased_after)
+    monkeypatch.setattr(rejects, erased_after, read_and_erase)
+
+    assert app.memory.retry() == 0
+    assert sql(app.database, "SELECT id FROM afterword_users") == []
 
 
 @pytest.mark.usefixtures("provider")

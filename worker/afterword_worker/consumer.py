@@ -94,9 +94,11 @@ class Consumer(Worker):
         try:
             for job_id in job_ids:
                 key = job_key_prefix.encode() + job_id
+                read_at = time.time()
                 score, payload = await redis.pipeline().zscore(self.queue_name, job_id).mget([key]).execute()
                 if score is not None:
-                    await self._admit(job_id, payload[0] or b"")  # MGET reads a key of another type as missing
+                    # MGET reads a key of another type as missing.
+                    await self._admit(job_id, payload[0] or b"", door.seconds(score) or read_at)
                     done = redis.pipeline().zrem(self.queue_name, job_id)
                     await done.delete(key, retry_key_prefix.encode() + job_id).execute()
                     await lock.reacquire()
@@ -107,14 +109,11 @@ class Consumer(Worker):
             with suppress(RedisError, OSError):
                 await lock.release()
 
-    async def _admit(self, job_id: bytes, payload: bytes) -> None:
+    async def _admit(self, job_id: bytes, payload: bytes, queued_at: float) -> None:
         name, text = (clean(raw.decode(errors="backslashreplace")) for raw in (job_id, payload))
         name = name if len(name) <= 200 else sha256(job_id).hexdigest()
-        services = self._engine.services
-        try:
-            receipt = await services.write(door.admit, name, text, self._assumed, services.settings.mask_secrets)
-        except door.Erased:
-            return
+        services, masking = self._engine.services, self._engine.services.settings.mask_secrets
+        receipt = await services.write(door.admit, name, text, self._assumed, queued_at, masking=masking)
         if not receipt:
             log.error("job listed as failed", extra={"job_id": name})
         elif receipt.due_in == 0:

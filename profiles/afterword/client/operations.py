@@ -97,7 +97,7 @@ class Operations(Base):
 
     def _erased(self, counts: Counter[str], user_id: str | None, scrub: bool) -> Removed:
         def is_theirs(payload: str) -> bool:
-            tenant, sender, _ = door.sender(payload)
+            tenant, sender = door.sender(payload)
             return tenant == self.tenant and user_id in (None, sender)
 
         jobs: int | None = 0

@@ -19,50 +19,68 @@ JOB_NAME = "enqueue"
 _ARGUMENTS = tuple(signature(read_submission).parameters)
 
 
-class Erased(Exception):
-    """The job is from before its user was erased. Its transaction is rolled back."""
-
-
 def admit(
-    connection: Connection, job_id: str, payload: str, assumed: Mapping[str, Published], masking: bool
+    connection: Connection,
+    job_id: str,
+    payload: str,
+    assumed: Mapping[str, Published],
+    queued_at: float,
+    *,
+    masking: bool,
 ) -> intake.Receipt:
-    """A false receipt means that the job is listed as failed."""
-    tenant, user_id, sent_at = sender(payload)
+    """A false receipt means that the job is listed as failed. A job from before its user was erased leaves nothing.
+
+    `queued_at` is the time of a job that tells none.
+    """
+    job = None
     try:
-        given = _submission(_job(payload), job_id)
+        job = _job(payload)
+        given = _submission(job, job_id)
         receipt = intake.enqueue(connection, given.masked() if masking else given, assumed)
     except (InvalidInput, ConfigError) as error:  # both are raised before anything is written
-        rejects.keep(connection, job_id, _masked(payload) if masking else payload, str(error), tenant, user_id)
+        rejects.keep(connection, job_id, _masked(job, payload) if masking else payload, str(error), *_names(job))
         receipt = intake.Receipt(accepted=False)
-    if erasure.since(connection, tenant, user_id, sent_at):  # asked last, under the user's lock
-        raise Erased
+    sent_at = seconds((job or {}).get("et")) or queued_at
+    if erasure.since(connection, *_names(job), sent_at):  # asked last, under the user's lock
+        connection.rollback()
+        return intake.Receipt()
     return receipt
 
 
 def readmit(connection: Connection, job_id: str, payload: str, assumed: Mapping[str, Published]) -> intake.Receipt:
-    if receipt := admit(connection, job_id, payload, assumed, masking=False):  # it was masked when it was kept
+    if (kept_at := rejects.kept_at(connection, job_id)) is None:  # erased or stored since it was listed
+        return intake.Receipt()
+    if receipt := admit(connection, job_id, payload, assumed, kept_at, masking=False):  # masked when it was kept
         rejects.remove(connection, job_id)
     return receipt
 
 
-def sender(payload: str) -> tuple[str, str | None, float | None]:
-    """A job's tenant, user and time, as far as they can be read."""
-    tenant, user_id, sent_at = "default", None, None
+def seconds(milliseconds: object) -> float | None:
+    """None for what is no time in epoch milliseconds, such as a score of 0."""
+    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 1e12 < milliseconds < 1e13 else None
+
+
+def sender(payload: str) -> tuple[str, str | None]:
+    """A job's tenant and user, as far as they can be read."""
     with suppress(InvalidInput):
-        job = _job(payload)
-        sent_at = job["et"] / 1000 if isinstance(job.get("et"), int | float) else None
-        tenant = read_id(job["k"].get("tenant") or tenant, "tenant")
-        user_id = read_id(job["k"].get("user_id"), "user_id")
-    return tenant, user_id, sent_at
+        return _names(_job(payload))
+    return _names(None)
 
 
-def _masked(payload: str) -> str:
-    try:
-        job = _job(payload)
-        said = {key: mask_data(value) for key, value in job["k"].items() if not key.endswith("_id")}
-        return json.dumps(job | {"k": job["k"] | said, "a": mask_data(job.get("a"))})
-    except (InvalidInput, RecursionError):
-        return mask(payload)
+def _names(job: dict[str, Any] | None) -> tuple[str, str | None]:
+    tenant, user_id, given = "default", None, job["k"] if job else {}
+    with suppress(InvalidInput):
+        tenant = read_id(given.get("tenant") or tenant, "tenant")
+        user_id = read_id(given.get("user_id"), "user_id")
+    return tenant, user_id
+
+
+def _masked(job: dict[str, Any] | None, payload: str) -> str:
+    if job:
+        with suppress(RecursionError):
+            said = {key: mask_data(value) for key, value in job["k"].items() if not key.endswith("_id")}
+            return json.dumps(job | {"k": job["k"] | said, "a": mask_data(job.get("a"))})
+    return mask(payload)
 
 
 def _job(payload: str) -> dict[str, Any]:

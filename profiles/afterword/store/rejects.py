@@ -19,5 +19,10 @@ def listed(connection: Connection, tenant: str | None, user_id: str | None) -> S
     return connection.execute(select(rejects).where(*named).order_by(rejects.c.at)).all()
 
 
+def kept_at(connection: Connection, job_id: str) -> float | None:
+    at: float | None = connection.scalar(select(rejects.c.at).where(rejects.c.job_id == job_id))
+    return at
+
+
 def remove(connection: Connection, job_id: str) -> None:
     connection.execute(delete(rejects).where(rejects.c.job_id == job_id))

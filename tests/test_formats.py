@@ -242,6 +242,17 @@ def test_the_memory_tools_leave_no_copy_in_the_history():
     assert MEMORY.enqueue(kept, "eve", "s", turn_id="t").stored == 0
 
 
+@pytest.mark.parametrize("more", [{}, {"kind": None, "since": None, "until": None, "limit": float("nan")}])
+def test_a_search_does_not_keep_what_is_forgotten_in_another_session(more):
+    MEMORY.enqueue([user("I live on Elm Street")], "flo", "first", turn_id=str(more))
+    arguments = json.dumps({"query": "Elm Street"} | more)
+    call = {"id": "1", "function": {"name": "search_memory", "arguments": arguments}}
+    MEMORY.enqueue([user("Where do I live?"), assistant(None, tool_calls=[call])], "flo", "second")
+    MEMORY.forget("flo", session_id="first")
+    kept = str(MEMORY.load("flo", "second", include_tools=True).messages)
+    assert "search_memory" in kept and "Elm" not in kept
+
+
 def test_a_namesake_of_a_memory_tool_is_kept():
     call = {"id": "1", "type": "function", "function": {"name": "remember", "arguments": '{"text":"a","key":"b"}'}}
     result = {"role": "tool", "tool_call_id": "1", "content": '{"results":[{"text":"a","score":1}]}'}

@@ -12,7 +12,11 @@ _OPENING = re.compile(r'\s*\{\s*"(results|notes|profile|remembered|summary|left_
 _ITEM = {"kind", "text", "date"}, {"id", "relations", "until", "role", "by", "agent_id", "locked", "stale"}
 _VALUE = {"field", "value", "date"}, {"locked", "stale"}
 _ROWS = {"results": _ITEM, "notes": _ITEM, "remembered": _ITEM, "profile": _VALUE}
-_CALLS = {"remember": ("text", {"text"}, {"days", "scope"}), "forget": ("value", {"field", "value"}, {"id"})}
+_CALLS = {  # the parameter that may quote memory, the required ones, and the others
+    "search_memory": ("query", {"query"}, {"kind", "since", "until", "limit"}),
+    "remember": ("text", {"text"}, {"days", "scope"}),
+    "forget": ("value", {"field", "value"}, {"id"}),
+}
 
 
 def result(text: str) -> str:

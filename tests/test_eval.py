@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from afterword import UserProfile
+from afterword.profile.schema import Schema
 from afterword_worker.evaluation import running
-from afterword_worker.evaluation.scoring import interval
+from afterword_worker.evaluation.cases import read_cases
+from afterword_worker.evaluation.scoring import interval, matches
 from tests.support.chat import turn
 from tests.support.provider import Error, reply
 from tests.test_cli import _own_logging, lines, run  # noqa: F401
@@ -54,6 +57,7 @@ def test_it_scores_resumes_and_compares_and_leaves_the_installation_alone(provid
         ({"messages": MOVED}, "line 3: expected"),
         ({"messages": MOVED, "profile": {"locaton": "x"}}, "did you mean 'location'"),
         (CASES[0], "used twice"),
+        ({"messages": MOVED, "profile": {"name": {"any_of": []}}}, "line 3: the any_of of name is empty"),
     ],
 )
 def test_a_bad_case_is_refused_before_any_call(provider, case, cause):
@@ -73,6 +77,19 @@ def test_the_example_in_the_docs(provider):
     case, commands = re.findall(r"```\w+\n(.*?)```", (Path(__file__).parent.parent / "docs/eval.md").read_text(), re.S)
     Path("cases.jsonl").write_text(case)
     assert all("1 of 1" in run(*shlex.split(line)[1:]) for line in commands.splitlines())
+
+
+def test_ids_and_labels_as_a_table_writes_them():
+    profile = {"name": " ", "diet": {"any_of": ["vegan", ""]}}
+    Path("cases.jsonl").write_text(lines({"id": id, "messages": MOVED, "profile": profile} for id in (7.0, None, 0)))
+    cases = read_cases(Path("cases.jsonl"), Schema.of(UserProfile))
+    assert [(case.id, case.labels) for case in cases] == [(id, {"diet": [["vegan", None]]}) for id in "720"]
+
+
+def test_a_label_is_met_by_its_other_spellings_and_by_no_other_number():
+    met = [(3, 3.0), (3.0, 3), (3, "3"), (True, "TRUE"), ("Zoë King", " zoe\u0308\xa0king ")]
+    unmet = [(13, "3"), (3.5, "3"), (30, 3), (1, True), (None, "null")]
+    assert [pair for pair in met + unmet if matches(*pair)] == met
 
 
 def test_the_interval_is_wilsons():

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from afterword.config import read_text
 from afterword.errors import InvalidInput
+from afterword.formats import read_messages
 from afterword.messages import Message, read_id
 from afterword.profile.edits import locate
-from afterword.profile.fold import State
+from afterword.profile.fold import State, identity
 from afterword.profile.schema import Schema
-from afterword.submission import read_submission
 from afterword.text import clean_json, to_json
+from afterword_worker.files.names import own_id
 from afterword_worker.files.sources import reported
 from afterword_worker.files.values import read_values
 
@@ -35,46 +38,47 @@ class Case:
 
 
 def read_cases(path: Path, schema: Schema) -> list[Case]:
-    def refuse(place: str, cause: str) -> None:
-        raise _Refused(f"{place}: {cause}")
-
     cases: dict[str, Case] = {}
-    try:
-        with reported(str(path), refuse), path.open(encoding="utf-8-sig") as file:
-            for number, item in enumerate(read_values(file, str(path), refuse), 1):
-                with reported(item.place, refuse):
-                    if (case := _case(item.value, number, schema)).id in cases:
-                        raise InvalidInput(f"the id {case.id!r} is used twice")
-                    cases[case.id] = case
-    except _Refused as error:
-        raise InvalidInput(str(error)) from None
+    for number, item in enumerate(read_values(StringIO(read_text(path, "the cases")), str(path), _refuse), 1):
+        with reported(item.place, _refuse):
+            if (case := _case(item.value, number, schema)).id in cases:
+                raise InvalidInput(f"the id {case.id!r} is used twice")
+            cases[case.id] = case
     if not cases:
         raise InvalidInput(f"{path} holds no conversations")
     return list(cases.values())
 
 
-class _Refused(Exception):
-    pass
+def _refuse(place: str, cause: str) -> None:
+    raise InvalidInput(f"{place}: {cause}") from None
 
 
 def _case(record: Any, number: int, schema: Schema) -> Case:
     given = {key.strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
     if "messages" not in given or not isinstance(given.get("profile"), dict):
         raise InvalidInput('expected {"messages": [...], "profile": {...}}, where profile is what should be learned')
-    if not (messages := read_submission(given["messages"], tenant="-", user_id="-", session_id="-").messages):
+    if not (messages := read_messages(given["messages"]).messages):
         raise InvalidInput("it has no messages")
     labels = dict(_labels(clean_json(given["profile"]), ""))
     for name in () if schema.dynamic else labels:
         locate(name, schema, State())
-    return Case(read_id(given.get("id", number), "id"), messages, labels)
+    return Case(read_id(own_id({"id": given.get("id")}) or number, "id"), messages, labels)
 
 
 def _labels(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Label]]]:
     for key, value in node.items():
         if isinstance(value, dict) and not _is_choice(value):
             yield from _labels(value, f"{prefix}{key}.")
-        elif wanted := [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]:
-            yield prefix + key, [item["any_of"] if _is_choice(item) else [item] for item in wanted]
+        elif wanted := [item for item in (value if isinstance(value, list) else [value]) if _is_given(item)]:
+            labels = [item["any_of"] if _is_choice(item) else [item] for item in wanted]
+            if [] in labels:
+                raise InvalidInput(f"the any_of of {prefix + key} is empty; list what would be right")
+            yield prefix + key, [[one if _is_given(one) else None for one in label] for label in labels]
+
+
+def _is_given(label: Any) -> bool:
+    """Every text contains an empty one, so that stands for no value."""
+    return identity(label) not in (None, "")
 
 
 def _is_choice(value: Any) -> bool:

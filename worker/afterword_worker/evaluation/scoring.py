@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
+from afterword.profile.fold import identity
 from afterword.profile.lines import shown
 from afterword_worker.evaluation.cases import Case, Label
 
@@ -55,9 +56,12 @@ class Result:
 def matches(value: Any, label: Any) -> bool:
     if isinstance(label, dict):
         return isinstance(value, dict) and all(matches(value.get(key), part) for key, part in label.items())
-    if isinstance(label, str):
-        return value is not None and label.casefold() in shown(value).casefold()
-    return label is not None and shown(value) in (shown(label), f"{shown(label)}.0")
+    if value is None or label is None:
+        return False
+    found, wanted = str(identity(shown(value))), str(identity(shown(label)))
+    if isinstance(label, str) and not isinstance(value, int | float):
+        return wanted in found
+    return found.removesuffix(".0") == wanted.removesuffix(".0")
 
 
 def mark(case: Case, stored: Sequence[Stored]) -> list[Mark]:

@@ -519,7 +519,6 @@ def test_what_a_pydantic_ai_tool_adds_is_stored_with_its_result(known, model, st
     assert stored() == ["Read it", "Let me check.", "Fetched\nI am Bob.", HELLO]
 
 
-@only_sqlite
 @pytest.mark.parametrize("size", [2, 3, 9])
 def test_a_window_of_the_users_messages_stores_each_once(client, stored, size):
     asked = ["one", "two", "three", "two", "five"]

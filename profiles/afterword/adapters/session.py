@@ -84,7 +84,8 @@ class SessionMemory(Generic[P]):
         except StoreUnavailable as error:
             self.memory._tolerate(error)
             return None
-        given = [m.body | {"id": m.id, "at": m.at} for m in (*turn.messages, *turns.said(reply))]
+        answer = turns.said(reply) if reply else []
+        given = [m.body | {"id": m.id, "at": m.at} for m in (*turn.messages, *answer)]
         self.memory.enqueue(given, self.user_id, self.session_id, turn_id=id, **self._stored_as)
         return id
 

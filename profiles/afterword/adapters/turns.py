@@ -61,7 +61,7 @@ class Turn:
 
 def said(history: Iterable[object]) -> list[Message]:
     """The dialogue. The blank message keeps items of a new type from being refused where they stand alone."""
-    found = read_messages([*history, {"role": "system", "content": ""}]).messages
+    found = read_messages([*history, {"role": "assistant", "content": ""}]).messages
     return [message for message in found if message.role != "system"]
 
 

@@ -5,28 +5,26 @@ from collections import Counter
 from collections.abc import Collection
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from sqlalchemy import Connection
 
 from afterword.client.awaited import AsyncMemory
-from afterword.client.base import APPLICATION, Namespaces, read_namespaces
+from afterword.client.base import Namespaces, read_namespaces
 from afterword.client.memory import Memory
 from afterword.errors import InvalidInput, NotFound, StoreUnavailable, choices
 from afterword.formats.data import as_data
-from afterword.knowledge.item import AGENT, USER, Item
+from afterword.knowledge.item import AGENT, Item
 from afterword.messages import read_id
 from afterword.spec import DAY
 from afterword.store.agent_forgetting import AgentForgetting
 from afterword.text import clean, one_line, to_json
 from afterword.tool_definitions import MAX_TEXT_CHARS, Definition, definitions
+from afterword.tool_results import MAX_RESULT_CHARS, MESSAGE, Row, clipped, fitted, shown
 
-__all__ = ["AGENT", "Definition", "Result", "Tools", "definitions"]
+__all__ = ["AGENT", "MAX_RESULT_CHARS", "Definition", "Result", "Tools", "definitions"]
 
-MAX_RESULT_CHARS = 12_000
 _LISTED = 200
-_MESSAGE = "message:"
-Row = dict[str, Any]
 
 
 class Result(NamedTuple):
@@ -100,7 +98,7 @@ class Tools:
             given = self.definitions[self.names.index(str(name))].read(arguments)
             return Result(to_json(getattr(self, f"_{name}")(**given)))
         except InvalidInput as error:
-            return Result(f"Error: {_clipped(clean(str(error)))}", True)
+            return Result(f"Error: {clipped(clean(str(error)))}", True)
         except StoreUnavailable as error:
             self._tolerate(error)
             return Result("Error: memory is unavailable for now; go on without it", True)
@@ -114,25 +112,25 @@ class Tools:
     def _search_memory(self, query: str, kind: str | None, **options: Any) -> Row:
         options |= {"kinds": kind, "session_id": self._session if kind == "note" else None}
         hits = self._memory.search(query, self._user, namespace=self._namespaces, spec=self._spec, **options)
-        return _fitted("results", [_shown(hit) for hit in hits])
+        return fitted("results", [shown(hit) for hit in hits])
 
     def _read_profile(self) -> Row:
         """If not all fits, the longest lists lose their first items."""
         seen, rows, spec = Counter[str](), [], self._memory._published(self._spec)
         for value in reversed(self._memory.explain(self._user, spec=self._spec).values):
             seen[value.field] += 1
-            shown = value.value if len(to_json(value.value)) <= MAX_TEXT_CHARS else _clipped(str(value.value))
-            row = {"field": value.field, "value": shown, "date": f"{value.confirmed_at:%Y-%m-%d}"}
+            held = value.value if len(to_json(value.value)) <= MAX_TEXT_CHARS else clipped(str(value.value))
+            row = {"field": value.field, "value": held, "date": f"{value.confirmed_at:%Y-%m-%d}"}
             is_locked = value.pinned or value.by is not None or spec.is_read_only(value.field)
             marks = {"locked": is_locked, "stale": value.stale}
             rows.append((seen[value.field], row | {name: True for name, holds in marks.items() if holds}))
-        result = _fitted("profile", [row for _, row in sorted(rows, key=lambda pair: pair[0])])
+        result = fitted("profile", [row for _, row in sorted(rows, key=lambda pair: pair[0])])
         return result | {"profile": sorted(result["profile"], key=lambda row: row["field"])}
 
     def _read_notes(self) -> Row:
         summary = self._memory.load(self._user, self._session, spec=self._spec, max_tokens=0, last_turns=0).summary
-        notes = [_shown(note) for note in self._latest(self._session)]
-        return _fitted("notes", notes, {"summary": _clipped(summary)} if summary else {})
+        notes = [shown(note) for note in self._latest(self._session)]
+        return fitted("notes", notes, {"summary": clipped(summary)} if summary else {})
 
     def _remember(self, text: str, days: int | None, scope: str = "user") -> Row:
         """A model often repeats a call, so what it has stored lately is not stored again."""
@@ -140,12 +138,12 @@ class Tools:
         same = (item for item in self._latest(session) if item.by == AGENT and one_line(item.text).casefold() == plain)
         old = next(same, None)
         if old and not (days or old.expires_at):
-            return {"remembered": _shown(old)}
+            return {"remembered": shown(old)}
         marks: Row = {"by": AGENT, "agent_id": self._agent, "checked": True, "spec": self._spec}
         item = self._memory.remember(
             text, self._user, session, ttl=days * DAY if days else float("inf"), id=old.id if old else None, **marks
         )
-        return {"remembered": _shown(item)}
+        return {"remembered": shown(item)}
 
     def _forget(self, id: str | None, field: str | None, value: str | None) -> Row:
         if (id is None) == (field is None) or (value is not None and field is None):
@@ -157,8 +155,8 @@ class Tools:
             act = AgentForgetting(connection, author, memory._assumed)
             if id is None:
                 act.value(read_id(field, "field"), value)
-            elif id.startswith(_MESSAGE):
-                session, _, message = id.removeprefix(_MESSAGE).partition("/")
+            elif id.startswith(MESSAGE):
+                session, _, message = id.removeprefix(MESSAGE).partition("/")
                 act.message(read_id(unquote(session), "id"), read_id(message, "id"))
             else:
                 act.item(read_id(id, "id"), self._session)
@@ -174,39 +172,3 @@ class Tools:
     def _latest(self, session: str | None) -> list[Item]:
         kind = "fact" if session is None else "note"
         return self._memory.memories(self._user, kinds=kind, session_id=session, limit=_LISTED, spec=self._spec).items
-
-
-def _shown(item: Item) -> Row:
-    """Metadata and the names of the application's people are not for the model. Nor is an id that it cannot use."""
-    by = item.by if item.by in (None, AGENT, USER) else APPLICATION
-    is_locked = by in (APPLICATION, USER) or item.namespace is not None or item.kind == "summary"
-    id = f"{_MESSAGE}{quote(item.session_id or '', safe='')}/{item.id}" if item.kind == "message" else item.id
-    row = {
-        "id": not is_locked and id,
-        "kind": item.kind,
-        "text": _clipped(item.text),
-        "relations": [f"{link.source} {link.relation} {link.target}" for link in item.relations[:5]],
-        "date": item.date or f"{item.at:%Y-%m-%d}",
-        "until": item.expires_at and f"{item.expires_at:%Y-%m-%d}",
-        "role": item.role,
-        "by": by,
-        "agent_id": by == AGENT and item.agent_id,
-        "locked": is_locked,
-        "stale": item.stale,
-    }
-    return {name: value for name, value in row.items() if value}
-
-
-def _fitted(name: str, rows: list[Row], beside: Row | None = None) -> Row:
-    """The first rows that fit, and the number of the others."""
-    kept: list[Row] = []
-    room = MAX_RESULT_CHARS - len(to_json({name: [], "left_out": len(rows), **(beside or {})}))
-    for row in rows:
-        if (room := room - len(to_json(row)) - 1) < 0:
-            break
-        kept.append(row)
-    return {name: kept, **(beside or {})} | ({"left_out": len(rows) - len(kept)} if len(kept) < len(rows) else {})
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= MAX_TEXT_CHARS else text[: MAX_TEXT_CHARS - 1] + "…"

@@ -6,6 +6,7 @@ python scripts/run.py test [options of pytest]
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -23,8 +24,8 @@ def install(extra: str) -> None:
     if stamp.exists():
         return
     print("Installing Afterword into .venv; this happens once...", file=sys.stderr)
-    if not (VENV / "pyvenv.cfg").exists():
-        venv.create(VENV, with_pip=True)
+    if not shutil.which("pip", path=Path(PYTHON).parent):  # it comes last, so an interrupted attempt lacks it
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     target = f".[{extra}]" if extra else "."
     command = [PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", target]
     if subprocess.call(command, cwd=ROOT):
@@ -39,15 +40,8 @@ def demo(options: list[str]) -> int:
         options = ["--model", model, *options]
     install("local" if any("local/" in option for option in options) else "")
     environment = {name: value for name, value in os.environ.items() if not name.endswith("REDIS_URL")}
-    command = [
-        PYTHON,
-        "-m",
-        "afterword_worker",
-        "ingest",
-        str(ROOT / "examples" / "conversation.json"),
-        "--user",
-        "priya",
-    ]
+    conversation = str(ROOT / "examples" / "conversation.json")
+    command = [PYTHON, "-m", "afterword_worker", "ingest", conversation, "--user", "priya"]
     return subprocess.call([*command, *options], env=environment | {"AFTERWORD_DATABASE_URL": "sqlite://"})
 
 

@@ -85,7 +85,7 @@ def test_the_docs_name_every_setting_option_metric_and_public_name():
     keys = [
         key
         for kind in (config.Settings, config.Spec, config.ModelSettings, config.PolicySettings)
-        for key in config._keys(kind)
+        for key in kind.key_names()
     ]
     options = [
         option for command in main.commands.values() for parameter in command.params for option in parameter.opts

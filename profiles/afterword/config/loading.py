@@ -115,14 +115,10 @@ def _explain(error: ValidationError, path: Path, places: dict[tuple[str, ...], s
     place = places.get(where) or f"{path}: {'.'.join(where)}"
     if first["type"] != "extra_forbidden":
         return f"{place}: {first['msg']}"
-    if len(where) == 1 and where[0] in _keys(Spec):
+    if len(where) == 1 and where[0] in Spec.key_names():
         return f"{place} belongs to a spec; put it under [specs.default]"
     sections: dict[str, type[Section]] = {"models": ModelSettings, "server": ServerSettings}
     section = Settings if len(where) == 1 else sections.get(where[0], Spec)
     if len(where) == 4:
         section = Prompts if where[2] == "prompts" else PolicySettings
-    return f"{place} is not a setting; {choices(where[-1], _keys(section))}"
-
-
-def _keys(section: type[Section]) -> list[str]:
-    return [field.alias or name for name, field in section.model_fields.items() if name != "folder"]
+    return f"{place} is not a setting; {choices(where[-1], section.key_names())}"

@@ -18,6 +18,11 @@ Mode = Annotated[Literal["update", "replace"], BeforeValidator(lambda value: str
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
+    @classmethod
+    def key_names(cls) -> list[str]:
+        """As the settings file spells them."""
+        return [field.alias or name for name, field in cls.model_fields.items() if name != "folder"]
+
 
 class Prompts(Section):
     """Files that replace the built-in templates."""

@@ -2,12 +2,15 @@
 
 import re
 import shlex
+import time
 from pathlib import Path
+from threading import Event
 
 import pytest
 
 from afterword import UserProfile
 from afterword.profile.schema import Schema
+from afterword.store import status
 from afterword_worker.evaluation import running
 from afterword_worker.evaluation.cases import read_cases
 from afterword_worker.evaluation.scoring import interval, matches
@@ -70,6 +73,21 @@ def test_a_model_that_cannot_be_used_gives_no_figure(provider, monkeypatch):
     provider.script = lambda call: Error(401)
     Path("cases.jsonl").write_text(lines(CASES))
     assert "API key" in run("eval", "cases.jsonl", status=1)
+
+
+def test_a_call_that_ends_during_a_look_at_the_status_is_counted(provider, monkeypatch):
+    is_looking, load = Event(), status.load
+
+    def after_the_commit(*arguments):
+        while (found := load(*arguments)).pending:
+            is_looking.set()
+            time.sleep(0.01)
+        return found
+
+    monkeypatch.setattr(status, "load", after_the_commit)
+    provider.script = lambda call: is_looking.wait(30) and reply()
+    Path("cases.jsonl").write_text(lines(CASES[:1]))
+    assert run("eval", "cases.jsonl", "--json")["calls"] == 1
 
 
 def test_the_example_in_the_docs(provider):

@@ -11,9 +11,9 @@ PANELS = [  # title, the modes of the chat workload that it shows, figure, decim
     ("Input tokens a turn, called once a session", ["once a session"], "input_tokens", 0),
     ("Input tokens a turn, called after every turn", ["every turn"], "input_tokens", 0),
     ("CPU ms a turn, called once a session", BATCHED, "cpu_ms", 1),
-    ("Read to resume a session, p50 ms", ["every turn"], "read_ms", 2),
+    ("Session read, p50 ms (LangMem's is in memory)", ["every turn"], "read_ms", 2),
 ]
-WIDTH, LABEL, BAR, LINE, GAP = 450, 230, 160, 22, 26
+WIDTH, LABEL, BAR, LINE, GAP = 460, 236, 150, 22, 26
 # The background is the page's, so each colour is one that reads on white and on near black.
 INK, OURS, THEIRS = "#767d87", "#2f81f7", "#9aa1ab"
 
@@ -37,7 +37,7 @@ def panel(rows, title, modes, key, decimals):
     for number, row in enumerate(sorted(rows, key=lambda row: row[key]), 1):
         y, length = number * LINE + 4, max(BAR * row[key] / max(other[key] for other in rows), 1)
         ours = row["system"].startswith("Afterword")
-        ink = f'fill="{OURS}" font-weight="600"' if ours else ""
+        ink = f'fill="{OURS}"' if ours else ""
         lines.append(
             _text(LABEL - 8, y + 12, _label(row), f'text-anchor="end" {ink}')
             + f'<rect x="{LABEL}" y="{y}" width="{length:.1f}" height="15" fill="{OURS if ours else THEIRS}"/>'

@@ -53,6 +53,8 @@ class Library:
         kept = check(variant, script, result.pop("stored"), LEAST_KEPT.get(self.name, 1))
         if variant.embeds and len(provider.embedded) < len(script.lessons):
             raise Failed(f"{variant.label} embedded fewer texts than it has facts")
+        if late := result.pop("late_imports"):
+            print(f"  its CPU includes importing {late[0]}, which the warm-up did not reach", file=sys.stderr)
         began, reached = result.pop("began"), list(accumulate(step["turns"] for step in steps))
         calls = [{"turn": reached[bisect_right(began, call.pop("at")) - 1], **call} for call in provider.calls]
         totals = {

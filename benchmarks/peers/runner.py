@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import resource
 import signal
+import socket
 import statistics
 import sys
 import time
@@ -20,17 +21,23 @@ USER, READS, IDLE_SECONDS = "user", 100, 1
 refused = []
 
 
-def stay_on_loopback(event, arguments):
-    """Telemetry is switched off. Should a release try all the same, it is stopped here and the run fails."""
-    if event in ("socket.getaddrinfo", "socket.gethostbyname"):
-        host = arguments[0]
-    elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
-        host = arguments[1][0]
-    else:
-        return
-    if host not in ("127.0.0.1", b"127.0.0.1"):
-        refused.append(host)
-        raise PermissionError(f"the benchmark reaches only its own provider, not {host}")
+def guarded(function, host_of):
+    def call(*arguments, **options):
+        if (host := host_of(*arguments, **options)) not in ("127.0.0.1", b"127.0.0.1"):
+            refused.append(host)
+            raise PermissionError(f"the benchmark reaches only its own provider, not {host}")
+        return function(*arguments, **options)
+
+    return call
+
+
+def stay_on_loopback():
+    """Telemetry is switched off. Should a release try all the same, it is stopped here and the run fails.
+
+    Not an audit hook, which would cost CPU at every `id` and `open`.
+    """
+    socket.getaddrinfo = guarded(socket.getaddrinfo, lambda host, *_, **__: host)
+    socket.socket.connect = guarded(socket.socket.connect, lambda _, address: address[0])
 
 
 def cpu_seconds():
@@ -68,8 +75,9 @@ def run(library, folder):
     play(system, "warm-up", job["warm_up"])
     urlopen(f"{job['url']}/begin", b"{}").close()
     gc.collect()  # so that no run pays for the imports' garbage, or for copying the pages that it shares
-    start = cpu_seconds()
+    imported, start = set(sys.modules), cpu_seconds()
     result = {"began": play(system, USER, job["steps"]), "cpu_seconds": cpu_seconds() - start}
+    result["late_imports"] = sorted(set(sys.modules) - imported)
     session = f"{USER}-{job['steps'][-1]['session']}"
     result["stored"] = system.stored(USER, session)
     if job["at_rest"]:
@@ -83,7 +91,7 @@ def run(library, folder):
 
 
 def main():
-    sys.addaudithook(stay_on_loopback)
+    stay_on_loopback()
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # some libraries print
     library = import_module(f"benchmarks.peers.systems.{sys.argv[1]}")

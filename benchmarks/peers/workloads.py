@@ -7,6 +7,7 @@ from benchmarks.datasets import locomo_samples, locomo_sessions
 
 LONG, WINDOW, CATCH_UP = 1000, 10, 35
 PAUSE, BETWEEN_SESSIONS = 90, 86400
+_LINK = "https://example.com/documentation/0123456789abcdef"  # Afterword loads its detectors of secrets for such text
 _NAMES = "order user batch cache token price queue record config report stream window total index".split()
 _VERBS = "load parse merge check build fetch render update split count".split()
 
@@ -52,8 +53,9 @@ def long_session(data, sample):
 
 
 def warm_up(data, sample):
-    """Another conversation: one large batch, then two single turns."""
+    """Another conversation: one large batch, then two single turns, the last with a link and code."""
     *turns, second, third = chain.from_iterable(chat(data, _starting_at(data, sample)[-1], 3))
+    ((third,),) = with_code([[[message | {"content": f"{message['content']} {_LINK}"} for message in third]]])
     return [_step(0, turns), _step(1, [second]), _step(1, [third])]
 
 

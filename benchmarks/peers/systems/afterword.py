@@ -1,13 +1,18 @@
 """The default spec on SQLite, with the worker in the same process."""
 
 import time
+from importlib import import_module
 
 from sqlalchemy import Engine, event
 
-import afterword_worker.llm  # noqa: F401  (the slow import, made once for all runs)
-from afterword import Memory
+from afterword import Memory, tokens
 from afterword_worker import Worker
 from benchmarks.peers.systems import EMBEDDER, MODEL, Base
+
+# What is slow to load is loaded once for all runs.
+for slow in ("afterword_worker.llm", "afterword_worker.engine", "alembic.command"):
+    import_module(slow)
+tokens.count("the vocabulary")
 
 
 class System(Base):

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from afterword import history, tokens
@@ -89,12 +88,6 @@ class Material:
     memories: list[Item] = field(default_factory=list)
     shared: list[Item] = field(default_factory=list)
 
-    @cached_property
-    def item_lines(self) -> dict[str, list[str]]:
-        """The most useful last, since a section loses its first lines."""
-        lines = item_lines([self.notes, self.memories, self.shared], self.profile)
-        return {name: some[::-1] for name, some in zip(("notes", "memories", "shared"), lines, strict=True)}
-
 
 def assemble(
     material: Material, wording: Wording, max_tokens: int | None, last_turns: int | None
@@ -103,7 +96,7 @@ def assemble(
     budget = math.inf if max_tokens is None else max_tokens
     said = history.latest(material.said, budget, last_turns)
     if max_tokens is None:
-        return wording.render(_sections(material, said, None)), [item.body for item in said]
+        return wording.render(_sections(material, said)), [item.body for item in said]
     if _cost(said) <= max_tokens // 2:
         return _fitted(material, said, wording, max_tokens - _cost(said)), [item.body for item in said]
 
@@ -118,7 +111,7 @@ def assemble(
 
 
 def _fitted(material: Material, said: Sequence[Said], wording: Wording, budget: int) -> str:
-    full = {name: lines for name, lines in _sections(material, said, None).items() if name in wording.sections}
+    full = {name: lines for name, lines in _sections(material, said).items() if name in wording.sections}
     if tokens.fits(text := wording.render(full), budget):
         return text
     names = [name for name in _SHARES if full.get(name)]
@@ -133,29 +126,37 @@ def _fitted(material: Material, said: Sequence[Said], wording: Wording, budget: 
         grants = {name: min(needs[name], int(room * _SHARES[name] / whole)) for name in names}
         for name in names:
             grants[name] = min(needs[name], grants[name] + room - sum(grants.values()))
-        text = wording.render(_sections(material, said, grants))
+        cut = {
+            name: _cut(name, full[name], material.profile, grants[name]) for name in names if grants[name] < needs[name]
+        }
+        text = wording.render({name: full[name] for name in names} | cut)
         if (over := tokens.count(text) - budget) <= 0:
             return text
         room -= over
     return ""
 
 
-def _sections(material: Material, said: Sequence[Said], grants: Mapping[str, int] | None) -> dict[str, list[str]]:
+def _sections(material: Material, said: Sequence[Said]) -> dict[str, list[str]]:
     shown = {item.seq for item in said}
+    notes, memories, shared = item_lines([material.notes, material.memories, material.shared], material.profile)
     lines = {
-        "summary": (material.summary or "").splitlines()[::-1],
+        "summary": (material.summary or "").splitlines(),
         "pending": [f"{item.at.date()}: {item.text}" for item in material.undigested if item.seq not in shown],
         "recent": [f"{item.at.date()}: {item.text}" for item in material.recent],
-        **material.item_lines,
+        "notes": notes[::-1],
+        "memories": memories,
+        "shared": shared,
     }
-    sections = {}
-    for name, texts in lines.items():
-        inert = [_inert(text.removeprefix("- ")) for text in texts]
-        sections[name] = inert if grants is None else _last_that_fit(inert, grants.get(name, 0))
-    for name in ("summary", "memories", "shared"):
-        sections[name].reverse()
-    budget = None if grants is None else grants.get("profile", 0)
-    return sections | {"profile": profile_lines(material.profile, budget, style=_inert)}
+    sections = {name: [_inert(text.removeprefix("- ")) for text in texts] for name, texts in lines.items()}
+    return sections | {"profile": profile_lines(material.profile, None, style=_inert)}
+
+
+def _cut(name: str, lines: list[str], profile: dict[str, Any], budget: int) -> list[str]:
+    if name == "profile":
+        return profile_lines(profile, budget, style=_inert)
+    if name in ("summary", "memories", "shared"):  # their first lines matter most
+        return _last_that_fit(lines[::-1], budget)[::-1]
+    return _last_that_fit(lines, budget)
 
 
 def _inert(text: str) -> str:

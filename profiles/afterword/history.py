@@ -23,16 +23,16 @@ def dialogue(stored: Sequence[Said], *, include_tools: bool) -> list[Said]:
     """`stored` as it can be sent to a provider, with each message's full cost in tokens."""
     result = []
     for seq, body, cost in stored:
-        message = Message(body)
-        if message.calls and include_tools:
-            cost += tokens.count(to_json(message.calls))
-        elif message.calls or message.role == "tool":
-            if not include_tools and (message.role == "tool" or not message.text.strip()):
+        if not _is_plain(body):
+            message = Message(body)
+            if include_tools:
+                cost += tokens.count(to_json(message.calls)) if message.calls else 0
+            elif message.role == "tool" or (message.calls and not message.text.strip()):
                 continue
-            if message.calls:
+            elif message.calls:
                 body = {key: value for key, value in body.items() if key not in ("tool_calls", "function_call")}
-        extras = sum(len(body.get(key, "").encode()) for key in ("name", "tool_call_id"))
-        result.append(Said(seq, body, cost + extras + MESSAGE_OVERHEAD))
+            cost += sum(len(body.get(key, "").encode()) for key in ("name", "tool_call_id"))
+        result.append(Said(seq, body, cost + MESSAGE_OVERHEAD))
     return _paired(result) if include_tools else result
 
 
@@ -65,8 +65,15 @@ def _last_turn(said: Sequence[Said], budget: int) -> list[Said]:
     return _paired(list(turn.values())) if budget >= 0 else []
 
 
+def _is_plain(body: ChatMessage) -> bool:
+    """Only a speaker's role and a text, as most messages are."""
+    return len(body) == 2 and body["role"] in ("user", "assistant")
+
+
 def _paired(said: Sequence[Said]) -> list[Said]:
     """Drop results whose call is absent, and calls that the conversation left unanswered: providers refuse both."""
+    if all(_is_plain(item.body) for item in said):
+        return list(said)
     result: list[Said] = []
     caller, waiting = 0, set[str]()
     for item in said:

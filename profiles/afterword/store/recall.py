@@ -22,6 +22,8 @@ MAX_UNDIGESTED = 100
 _spec = bindparam("spec", type_=t.specs.c.name.type)
 _UNDONE = (t.work.c.spec == _spec) & (t.work.c.generation == t.LIVE)
 _sharer = t.users.alias("sharer")
+_CACHED = t.profiles.c["profile", "dated", "spec_version", "holds_until", "trace"]
+_IS_LIVE = (t.profiles.c.spec == _spec) & (t.profiles.c.generation == t.LIVE)
 _WHO = (
     select(
         select(t.specs.c.published).where(t.specs.c.name == _spec).scalar_subquery().label("published"),
@@ -35,11 +37,13 @@ _WHO = (
         select(t.work.c.seq).where(t.work.c.owner == t.users.c.id, _UNDONE).exists().label("behind"),
         useful.has("fact").label("has_facts"),
         useful.has("note").label("has_notes"),
-        exists().where(_sharer.c.tenant == bindparam("tenant"), _sharer.c.namespace >= "").label("has_shared"),
+        exists().where(_sharer.c.tenant == bindparam("tenant"), _sharer.c.namespace == "").label("tenant_shares"),
+        *_CACHED,
     )
     .select_from(select(literal(1)).subquery())
     .outerjoin(t.users, owners.IS_NAMED)
     .outerjoin(t.sessions, and_(t.sessions.c.owner == t.users.c.id, t.sessions.c.session_id == bindparam("session_id")))
+    .outerjoin(t.profiles, and_(t.profiles.c.owner == t.users.c.id, _IS_LIVE))
 )
 _UNDIGESTED = (
     select(*t.messages.c["id", "body", "at", "utc_offset", "session", "seq"])
@@ -48,9 +52,7 @@ _UNDIGESTED = (
     .order_by(t.work.c.queued_at.desc(), t.work.c.seq.desc())
     .limit(MAX_UNDIGESTED)
 )
-_PROFILE = select(*t.profiles.c["profile", "dated", "spec_version", "holds_until", "trace"]).where(
-    t.profiles.c.owner == bindparam("owner"), t.profiles.c.spec == _spec, t.profiles.c.generation == t.LIVE
-)
+_PROFILE = select(*_CACHED).where(t.profiles.c.owner == bindparam("owner"), _IS_LIVE)
 _SUMMARIES = (
     select(*t.summaries.c["session", "summary", "through_seq", "at", "trace"], t.sessions.c.session_id)
     .join(t.sessions, t.sessions.c.id == t.summaries.c.session)
@@ -110,11 +112,8 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
     who = connection.execute(_WHO, vars(request)).one()
     spec = from_text(who.published) if who.published else specs.resolve(connection, [request.spec], assumed)[0]
     unasked = not request.searches
-    shared = (
-        useful.shared(connection, request.tenant, request.namespaces, spec, who.now)
-        if who.has_shared and unasked
-        else []
-    )
+    may_share = unasked and (who.tenant_shares or any(request.namespaces))
+    shared = useful.shared(connection, request.tenant, request.namespaces, spec, who.now) if may_share else []
     if who.owner is None:
         return Recalled(spec, bool(who.published), material=Material(shared=shared))
     key = {"owner": who.owner, "session": who.session, "spec": spec.name}
@@ -129,8 +128,10 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
     ]
     said = _said(connection, _SAID_UNDIGESTED, key, request, 0) if who.behind and not spec.history else []
 
-    profile, dated = {}, None
-    if cached := connection.execute(_PROFILE, key).first() if spec.profile else None:
+    profile, dated, cached = {}, None, None
+    if spec.profile:  # what the first statement read is complete only if nothing was undigested then
+        cached = connection.execute(_PROFILE, key).first() if who.behind else who if who.spec_version else None
+    if cached:
         profile, dated = cached.profile, cached.dated
         if cached.spec_version != spec.version or (cached.holds_until or math.inf) <= who.now:
             stored = profiles.Profile(who.owner, spec)
@@ -156,7 +157,7 @@ def recall(connection: Connection, request: Request, assumed: Mapping[str, Publi
 
 
 def _said(connection: Connection, query: Any, key: dict[str, Any], request: Request, after: int) -> list[Said]:
-    """The end of the session, read in growing pages until it covers the budget or the turns asked for."""
+    """The end of the session, read in pages until it covers the budget or the turns asked for."""
     if key["session"] is None or request.last_turns == 0:
         return []
     given = key | {
@@ -171,8 +172,8 @@ def _said(connection: Connection, query: Any, key: dict[str, Any], request: Requ
     while True:
         page = connection.execute(query, given | {"before": rows[-1].seq if rows else 2**31 - 1, "size": size}).all()
         rows += page
-        budget -= sum(tokens + history.MESSAGE_OVERHEAD for _, body, tokens in page if body["content"])
+        budget -= (spent := sum(tokens + history.MESSAGE_OVERHEAD for _, body, tokens in page if body["content"]))
         turns -= sum(body["role"] == "user" for _, body, _ in page)
         if len(page) < size or budget < 0 or turns <= 0:
             return history.dialogue([Said(*row) for row in reversed(rows)], include_tools=request.include_tools)
-        size *= 4
+        size = 8 + int(size * min(4, 1.5 * budget / max(spent, 1)))  # enough, if the earlier ones are about as long

@@ -19,11 +19,12 @@ from afterword.knowledge.item import Item, Page, Relation
 from afterword.profile.default import UserProfile
 from afterword.profile.ttl import Ttl
 from afterword.store.activity import Activity
-from afterword.store.browsing import Listing, Transcript
+from afterword.store.browsing import Transcript
 from afterword.store.editing import Edited
 from afterword.store.explaining import Explanation
 from afterword.store.forgetting import Removed
 from afterword.store.intake import Receipt
+from afterword.store.paging import Listing
 from afterword.store.rebuilding import Estimate
 from afterword.store.status import Status
 

@@ -12,6 +12,7 @@ from afterword.messages import read_id
 from afterword.profile.edits import Action
 from afterword.spec import Published
 from afterword.store import editing, owners, profiles, specs, transfer
+from afterword.store.changelog import within
 from afterword.store.editing import Editor
 from afterword.store.keys import END_USER, SHARED, Grant
 from afterword.store.profiles import Profile
@@ -124,5 +125,5 @@ class Confined(Authored):
             held = profiles.current(connection, profile, user.now).pins
             closed += [".".join(path) for path in held if by.get(path) != END_USER]
         for name in closed:
-            if f"{name}.".startswith(f"{field}.") or field.startswith(f"{name}."):
+            if within(name, field) or within(field, name):
                 raise Refused(403, f"{name} is pinned or read-only, so this token cannot change it")

@@ -17,6 +17,7 @@ from afterword.spec import Published, describe
 from afterword.store import specs
 from afterword.store.backlog import Scope
 from afterword.store.database import open_database
+from afterword.store.owners import Space
 from afterword.store.reading import View
 from afterword.wakeup import Wakeups
 
@@ -42,6 +43,10 @@ def in_an_outage(fallback: Callable[[], object]) -> Callable[[F], F]:
         return cast(F, call)
 
     return decorate
+
+
+def maybe_id(value: object, name: str) -> str | None:
+    return None if value is None else read_id(value, name)
 
 
 def read_namespaces(given: Namespaces) -> list[str]:
@@ -86,15 +91,19 @@ class Base:
     def _scope(self, user_id: str | None, session_id: str | None, spec: str | None, all_tenants: bool = False) -> Scope:
         return Scope(
             None if all_tenants else self.tenant,
-            None if user_id is None else read_id(user_id, "user_id"),
-            None if session_id is None else read_id(session_id, "session_id"),
+            maybe_id(user_id, "user_id"),
+            maybe_id(session_id, "session_id"),
             None if spec is None else [self._published(spec).name],
         )
 
     def _view(self, user_id: object, namespace: Namespaces, spec: str | None, *, own: bool = False) -> View:
         """With `own`, a user's view has nothing that is shared."""
-        user = None if user_id is None else read_id(user_id, "user_id")
+        user = maybe_id(user_id, "user_id")
         return View(self.tenant, user, () if own and user else self._namespaces(namespace), self._published(spec))
+
+    def _space(self, user_id: str | None, namespace: str | None) -> Space:
+        """A user's, or else a namespace's."""
+        return Space(self.tenant, maybe_id(user_id, "user_id"), read_id(namespace, "namespace") if namespace else "")
 
     def _namespaces(self, given: Namespaces) -> list[str]:
         return read_namespaces(given)

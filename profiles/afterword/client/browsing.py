@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from afterword.client.base import Base, in_an_outage
+from afterword.client.base import Base, in_an_outage, maybe_id
 from afterword.client.searching import MAX_LIMIT
-from afterword.config import Settings
 from afterword.errors import InvalidInput
 from afterword.knowledge.given import read_count
 from afterword.messages import read_id
 from afterword.spec import Published
-from afterword.store import activity, browsing, specs
+from afterword.store import activity, browsing, changelog, specs
 from afterword.store.activity import Activity
-from afterword.store.browsing import Listing, Namespace, Session, Transcript, User
-from afterword.store.explaining import Entry
+from afterword.store.browsing import Namespace, Session, Transcript, User
+from afterword.store.changelog import Entry
 from afterword.store.owners import Space
+from afterword.store.paging import Listing
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Browsing(Base):
         if around is not None and cursor:
             raise InvalidInput("give around or cursor, not both")
         space, session = Space(self.tenant, read_id(user_id, "user_id"), None), read_id(session_id, "session_id")
-        message = None if around is None else read_id(around, "around")
+        message = maybe_id(around, "around")
         roles = ["user", "assistant", *["tool"] * bool(include_tools)]
         return self._database.read(browsing.transcript, space, session, message, cursor, _size(limit), roles)
 
@@ -91,15 +91,14 @@ class Browsing(Base):
         spec: str | None = None,
     ) -> Listing[Entry]:
         """A page of the `history` of a user or else of a namespace, the latest version first."""
-        user = None if user_id is None else read_id(user_id, "user_id")
-        space = Space(self.tenant, user, read_id(namespace, "namespace") if namespace else "")
-        return self._database.read(browsing.timeline, space, self._published(spec), cursor, _size(limit))
+        space = self._space(user_id, namespace)
+        return self._database.read(changelog.timeline, space, self._published(spec), cursor, _size(limit))
 
     @in_an_outage(list)
     def specs(self) -> list[Outline]:
         """Every spec that a worker or the settings declare, by name."""
         known = {**self._assumed, **self._database.read(specs.published)}
-        return [_outline(spec, self._settings) for _, spec in sorted(known.items())]
+        return [_outline(spec) for _, spec in sorted(known.items())]
 
     def activity(self, *, hours: int = 24, days: int = 30) -> Activity:
         """The tenant's backlog and lag over the last `hours`, and its tokens and cost on each of the last `days`."""
@@ -107,12 +106,9 @@ class Browsing(Base):
         return self._database.read(activity.activity, self.tenant, *spans)
 
 
-def _outline(spec: Published, settings: Settings) -> Outline:
-    closed = tuple(f"{name}." for name in settings.specs[spec.name].read_only) if spec.name in settings.specs else ()
+def _outline(spec: Published) -> Outline:
     fields = [
-        Field(
-            s.name, s.kind, s.node.get("type"), s.node.get("enum", []), s.description, f"{s.name}.".startswith(closed)
-        )
+        Field(s.name, s.kind, s.node.get("type"), s.node.get("enum", []), s.description, spec.is_read_only(s.name))
         for s in spec.schema.slots.values()
     ]
     return Outline(spec.name, spec.profile, spec.dynamic, fields)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from afterword.client.base import APPLICATION, Base, in_an_outage
+from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id
 from afterword.errors import ConfigError, InvalidInput
 from afterword.masking import mask_data
 from afterword.messages import read_id, read_time
@@ -15,12 +15,13 @@ from afterword.profile.loading import load_schema
 from afterword.profile.partial import plain
 from afterword.profile.schema import Schema
 from afterword.spec import Published, describe
-from afterword.store import editing, explaining, specs
+from afterword.store import changelog, editing, explaining, specs
+from afterword.store.changelog import Entry
 from afterword.store.editing import Edited, Editor
-from afterword.store.explaining import Entry, Explanation
+from afterword.store.explaining import Explanation
 from afterword.store.forgetting import Removed
 from afterword.store.forgetting_values import ValueForgetting
-from afterword.store.owners import Space
+from afterword.store.paging import Listing
 from afterword.text import clean_json, to_json
 
 _unedited = in_an_outage(lambda: Edited(accepted=False))
@@ -43,10 +44,7 @@ class Control(Base):
         spec: str | None = None,
     ) -> list[Entry]:
         """Every change, dropped proposals included, oldest version first: all, a field's, or an item's by its `id`."""
-        given = {"user_id": user_id, "namespace": namespace or None, "field": field, "id": id}
-        user, space, field, id = (None if value is None else read_id(value, name) for name, value in given.items())
-        whose = Space(self.tenant, user, space or "")
-        return self._database.read(explaining.history, whose, self._published(spec), field, id)
+        return self._history(user_id, field, id, namespace, spec).items
 
     @in_an_outage(dict)
     def profile(
@@ -121,8 +119,8 @@ class Control(Base):
         if (field is None) == (message_id is None and session_id is None) or (field is None and value is not None):
             raise InvalidInput("say what to forget: a field (and maybe its value), or else a message or a session")
         user_id, published = read_id(user_id, "user_id"), self._published(spec)
-        session = None if session_id is None else read_id(session_id, "session_id")
-        message = None if message_id is None else read_id(message_id, "message_id")
+        session = maybe_id(session_id, "session_id")
+        message = maybe_id(message_id, "message_id")
 
         def forget(connection: Connection) -> Removed:
             act = ValueForgetting(connection, self.tenant, user_id, self._assumed)
@@ -136,6 +134,19 @@ class Control(Base):
         self._database.scrub(rewrite=False)
         self._wake()
         return removed
+
+    def _history(
+        self,
+        user_id: str | None,
+        field: str | None,
+        id: str | None,
+        namespace: str | None,
+        spec: str | None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Listing[Entry]:
+        space, field, id = self._space(user_id, namespace), maybe_id(field, "field"), maybe_id(id, "id")
+        return self._database.read(changelog.history, space, self._published(spec), field, id, cursor, limit)
 
     def _edit(
         self, action: Action, user_id: str, field: str, value: Any, pin: bool, by: str, spec: str | None

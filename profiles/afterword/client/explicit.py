@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from afterword.client.base import APPLICATION, Base, in_an_outage
+from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id
 from afterword.errors import InvalidInput
 from afterword.knowledge.given import read_name, read_names, read_text, read_ttl
 from afterword.knowledge.item import USER, Item
@@ -54,8 +54,8 @@ class Explicit(Base):
             raise InvalidInput("a session belongs to a user; give user_id beside session_id")
         value = self._value(read_text(text), topics, entities, ttl)
         self._check(value, author, checked)
-        session = None if session_id is None else read_id(session_id, "session_id")
-        key, moment = None if id is None else read_id(id, "id"), None if at is None else read_time(at, "at").timestamp()
+        session = maybe_id(session_id, "session_id")
+        key, moment = maybe_id(id, "id"), None if at is None else read_time(at, "at").timestamp()
         data = self._data(metadata)
         return self._act(author, lambda act: act.text(value, data, session, key, moment))
 
@@ -177,9 +177,7 @@ class Explicit(Base):
             space = Space(self.tenant, read_id(user, "user_id"), None)
         else:
             raise InvalidInput("give user_id or namespace, not both: memory is a user's own, or it is shared")
-        return Author(
-            space, self._published(spec), read_id(by, "by"), None if agent is None else read_id(agent, "agent_id")
-        )
+        return Author(space, self._published(spec), read_id(by, "by"), maybe_id(agent, "agent_id"))
 
     def _value(self, text: str | None, topics: Names | None, entities: Names | None, ttl: object) -> dict[str, Any]:
         value: dict[str, Any] = {} if text is None else {"text": text}

@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 from afterword import tracing
 from afterword.client import flushing
-from afterword.client.base import Namespaces, in_an_outage
+from afterword.client.base import Namespaces, in_an_outage, maybe_id
 from afterword.client.browsing import Browsing
 from afterword.client.control import Control
 from afterword.client.explicit import Explicit
@@ -140,9 +140,9 @@ class Memory(Browsing, Control, Explicit, Searching, Operations, Generic[P]):
         request = recall.Request(
             self.tenant,
             read_id(user_id, "user_id"),
-            None if session_id is None else read_id(session_id, "session_id"),
+            maybe_id(session_id, "session_id"),
             self._spec if spec is None else read_id(spec, "spec"),
-            None if agent_id is None else read_id(agent_id, "agent_id"),
+            maybe_id(agent_id, "agent_id"),
             _amount(max_tokens, "max_tokens"),
             _amount(last_turns, "last_turns"),
             include_tools,

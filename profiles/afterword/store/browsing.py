@@ -1,49 +1,26 @@
-"""Lists for a person to page through: users, namespaces, sessions, messages and changes."""
+"""Lists for a person to page through: users, namespaces, sessions and messages."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import datetime
 from math import inf
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, tuple_
 
-from afterword.errors import InvalidInput, NotFound
+from afterword.errors import NotFound
 from afterword.messages import Message, local_time
 from afterword.spec import Published
 from afterword.store import owners
-from afterword.store.explaining import Entry, _entry
+from afterword.store.paging import TIME_AND_ID, Listing, read_cursor
 from afterword.store.reading import lasting
-from afterword.store.tables import (
-    LIVE,
-    AnyRow,
-    Now,
-    changes,
-    entries,
-    messages,
-    profiles,
-    queue,
-    sessions,
-    summaries,
-    users,
-)
-
-T = TypeVar("T")
+from afterword.store.tables import LIVE, AnyRow, Now, entries, messages, profiles, queue, sessions, summaries, users
 
 _last = messages.alias("last")
 _IS_LAST = (_last.c.session == sessions.c.id) & (_last.c.seq == sessions.c.last_seq)
 _OF_SESSION = (messages.c.session == sessions.c.id) & (messages.c.role != "system")
 # A session that was forgotten whole keeps its row, for the fingerprints.
 _REMAINS = exists().where(_OF_SESSION, messages.c.body.is_not(None) | ~messages.c.forgotten)
-
-
-@dataclass(frozen=True)
-class Listing(Generic[T]):
-    """`next` is the `cursor` of the following page, and None on the last."""
-
-    items: list[T] = field(default_factory=list)
-    next: str | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +108,7 @@ def sessions_of(
     connection: Connection, tenant: str, user_id: str, spec: Published, cursor: str | None, size: int
 ) -> Listing[Session]:
     """The latest first."""
-    before = _read_cursor(r"(-?\d{1,12}(?:\.\d+)?(?:e-\d+)?)~(\d{1,18})", cursor)
+    before = read_cursor(TIME_AND_ID, cursor)
     if not (user := owners.find(connection, tenant, user_id)):
         return Listing()
     order = (_last.c.at, sessions.c.id)
@@ -160,7 +137,7 @@ def transcript(
     size: int,
     roles: Sequence[str],
 ) -> Transcript:
-    side, seq = _read_cursor(r"(before|from)~(\d{1,9})", cursor) or ("from", "0")
+    side, seq = read_cursor(r"(before|from)~(\d{1,9})", cursor) or ("from", "0")
     named = select(sessions.c.id).join(users, users.c.id == sessions.c.owner).where(space.is_meant)
     if (session := connection.scalar(named.where(sessions.c.session_id == session_id))) is None:
         raise NotFound(f"the user has no session {session_id!r}")
@@ -183,25 +160,6 @@ def transcript(
     )
 
 
-def timeline(
-    connection: Connection, space: owners.Space, spec: Published, cursor: str | None, size: int
-) -> Listing[Entry]:
-    """The change that ends an item holds no value, so it is given the item's text."""
-    before = _read_cursor(r"(\d{1,9})~(\d{1,18})", cursor)
-    if not (owner := owners.find_space(connection, space)):
-        return Listing()
-    change, entry = changes.c, entries.c
-    is_its = (entry.owner == change.owner) & (entry.key == change.item) & (entry.spec == change.spec)
-    query = select(changes, select(entry.text).where(is_its, entry.generation == LIVE).scalar_subquery().label("text"))
-    query = query.where(change.owner == owner.id, change.spec.in_([spec.name, ""]), change.generation == LIVE)
-    if before:
-        version, number = map(int, before)
-        query = query.where((change.version < version) | (change.version == version) & (change.id > number))
-    rows = connection.execute(query.order_by(change.version.desc(), change.id).limit(size + 1)).all()
-    found = [replace(_entry(r), value={"text": r.text}) if r.text and not r.value else _entry(r) for r in rows[:size]]
-    return Listing(found, f"{rows[size - 1].version}~{rows[size - 1].id}" if len(rows) > size else None)
-
-
 def _message(row: AnyRow, with_calls: bool) -> StoredMessage:
     said = Message(row.body) if row.body else None
     at, calls = local_time(row.at, row.utc_offset), said.calls if said and with_calls else []
@@ -211,9 +169,3 @@ def _message(row: AnyRow, with_calls: bool) -> StoredMessage:
 def _pending(spec: Published, which: ColumnElement[bool]) -> ColumnElement[int]:
     total = select(func.coalesce(func.sum(queue.c.messages), 0))
     return total.where(which, queue.c.spec == spec.name, queue.c.generation == LIVE).scalar_subquery()
-
-
-def _read_cursor(pattern: str, cursor: str | None) -> tuple[str, ...]:
-    if cursor and not (found := re.fullmatch(pattern, str(cursor), re.ASCII)):
-        raise InvalidInput("cursor is not one that an earlier page gave")
-    return found.groups() if cursor and found else ()

@@ -1,46 +1,24 @@
-"""Where each value came from, and how a profile came to be."""
+"""Where each value came from, and what a profile was earlier."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from afterword.messages import local_time
-from afterword.profile import edits
-from afterword.profile.fold import State, nest
+from afterword.profile.fold import nest
 from afterword.spec import Published
 from afterword.store import editing, owners, profiles
-from afterword.store.owners import Space
+from afterword.store.changelog import ROWS, Entry, entry_of
 from afterword.store.profiles import Profile
-from afterword.store.tables import LIVE, AnyRow, changes
+from afterword.store.tables import changes
 
 _LATEST_DROPPED = 100
-_ROWS = select(changes).order_by(changes.c.id)
-_EXPLAINED = _ROWS.where(profiles.IS_OWN, changes.c.item.is_(None) | changes.c.dropped.is_not(None))
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One change. `at` is when it was said or made, `by` is None for the model, and `reason` is why it was dropped."""
-
-    version: int
-    op: str
-    field: str
-    value: Any
-    quote: str | None
-    basis: str | None
-    at: datetime
-    by: str | None
-    session_id: str | None
-    message_id: str | None
-    agent_id: str | None
-    metadata: dict[str, Any] | None
-    model: str | None
-    prompt_version: str | None
-    reason: str | None
-    item_id: str | None
+_EXPLAINED = ROWS.order_by(changes.c.id).where(
+    profiles.IS_OWN, changes.c.item.is_(None) | changes.c.dropped.is_not(None)
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +57,7 @@ def explain(connection: Connection, tenant: str, user_id: str, spec: Published) 
     state = profiles.folded(rows.values() if spec.profile else (), user.now, spec.mode)
     values = [
         Value(
-            **vars(_entry(rows[value.origin or value.id])) | {"value": value.value},
+            **vars(entry_of(rows[value.origin or value.id])) | {"value": value.value},
             confirmed_at=local_time(value.at),
             expires_at=None if end == inf else local_time(end),
             pinned=state.is_pinned(value.path),
@@ -89,20 +67,7 @@ def explain(connection: Connection, tenant: str, user_id: str, spec: Published) 
     ]
     dropped = [row for row in rows.values() if row.dropped][-_LATEST_DROPPED:]
     fields = [DynamicField(change.path[0], **change.value) for change in state.fields]
-    return Explanation(values, list(map(_entry, dropped)), fields, [".".join(path) for path in state.pins])
-
-
-def history(connection: Connection, space: Space, spec: Published, name: str | None, item: str | None) -> list[Entry]:
-    if not (owner := owners.find_space(connection, space)):
-        return []
-    query = _ROWS.where(changes.c.owner == owner.id, changes.c.spec.in_([spec.name, ""]), changes.c.generation == LIVE)
-    entries = map(
-        _entry, connection.execute(query if name is None and item is None else query.where(changes.c.item == item))
-    )
-    chosen = [entry for entry in entries if name is None or f"{entry.field}.".startswith(f"{name}.")]
-    if name and not chosen:
-        edits.locate(name, spec.schema, State())  # a misspelt field is an error, not an empty history
-    return sorted(chosen, key=lambda entry: entry.version)
+    return Explanation(values, list(map(entry_of, dropped)), fields, [".".join(path) for path in state.pins])
 
 
 def earlier(
@@ -118,15 +83,3 @@ def earlier(
         now = now if moment is None else moment
         state = profiles.refold(connection, profile, now, *[changes.c.at <= now] * (moment is not None))
     return nest(value for value, _ in profile.live(state, now))
-
-
-def _entry(row: AnyRow) -> Entry:
-    same = ("version", "op", "value", "quote", "basis", "session_id", "message_id", "agent_id", "metadata", "model")
-    return Entry(
-        **{name: getattr(row, name) for name in (*same, "prompt_version")},
-        field=".".join(row.path),
-        at=local_time(row.at or row.recorded_at),
-        by=row.author,
-        reason=row.dropped,
-        item_id=row.item or None,
-    )

@@ -1,6 +1,7 @@
 """Which entries a reader may see, and reading them as items."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, or_, select, tuple_
 
-from afterword.errors import InvalidInput
 from afterword.knowledge.item import USER, Item, Page, Relation
 from afterword.messages import local_time
 from afterword.profile.fold import identity
@@ -17,6 +17,7 @@ from afterword.spec import DAY, Published
 from afterword.store import matching
 from afterword.store import tables as t
 from afterword.store.entries import hashed
+from afterword.store.paging import TIME_AND_ID, read_cursor
 from afterword.store.tables import LIVE, AnyRow
 
 MAX_RELATIONS = 50  # of one entity, beside a hit
@@ -93,11 +94,26 @@ def items(
     rows, by_id = connection.execute(query).all(), {owner.id: owner for owner in owners}
     rows = [row for row in rows if row.kind != "message" or row.body]
     found = {row.id: item(row, by_id[row.owner].namespace, view.spec, by_id[row.owner].now) for row in rows}
-    for row in rows:
-        if row.kind == "entity":
-            linked = relations(connection, view, by_id[row.owner], [row.data["name"]], MAX_RELATIONS)
-            found[row.id] = replace(found[row.id], relations=linked)
+    for owner in owners:
+        names = {row.id: row.data["name"] for row in rows if row.kind == "entity" and row.owner == owner.id}
+        for some in t.chunks(list(names)):
+            for number, linked in zip(
+                some, _relations_of_each(connection, view, owner, [names[n] for n in some]), strict=True
+            ):
+                found[number].relations = linked
     return found
+
+
+def _relations_of_each(connection: Connection, view: View, owner: AnyRow, names: list[str]) -> list[list[Relation]]:
+    """In one statement, unless some have so many that they could crowd out the others'."""
+    linked = relations(connection, view, owner, names, most := MAX_RELATIONS * len(names))
+    if len(linked) == most and len(names) > 1:
+        return [relations(connection, view, owner, [name], MAX_RELATIONS) for name in names]
+    by_end = defaultdict(list)
+    for link in linked:
+        for end in {identity(link.source), identity(link.target)}:
+            by_end[end].append(link)
+    return [by_end[identity(name)][:MAX_RELATIONS] for name in names]
 
 
 def has_id(key: str) -> ColumnElement[bool]:
@@ -159,10 +175,8 @@ def neighbours(connection: Connection, view: View, name: str, depth: int, most: 
 def page(connection: Connection, view: View, cursor: str | None, size: int, about: str | None) -> Page:
     """The most useful first."""
     order = (t.entries.c.rank, t.entries.c.id)
-    try:
-        after = [tuple_(*order) < (float(cursor.split("~")[0]), int(cursor.split("~")[1][:18]))] if cursor else []
-    except (ValueError, IndexError):
-        raise InvalidInput("cursor is not the `next` of an earlier page") from None
+    last = read_cursor(TIME_AND_ID, cursor)
+    after = [tuple_(*order) < (float(last[0]), int(last[1]))] if last else []
     owners, places = view.owners(connection), list[tuple[float, int]]()
     known = entity(connection, View(view.tenant, view.user_id, view.namespaces, view.spec), about) if about else None
     names = [name for name in (about, *((known.name, *known.aliases) if known else ())) if name]

@@ -2,16 +2,7 @@
 
 from dataclasses import dataclass
 
-from afterword.store.explaining import Entry
 from afterword.store.status import Load
-
-
-@dataclass(frozen=True)
-class Changes:
-    """`next` is the `cursor` of the following page, and null on the last."""
-
-    items: list[Entry]
-    next: str | None
 
 
 @dataclass(frozen=True)

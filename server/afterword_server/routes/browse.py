@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from afterword import Memory
 from afterword.client.browsing import Outline
 from afterword_server.access import Caller, Right, needs
-from afterword_server.errors import Refused, answer
-from afterword_server.routes.methods import arguments_of, described, given
+from afterword_server.errors import answer
+from afterword_server.routes.methods import arguments_of, described, given_of_a_user
 
 router = APIRouter(prefix="/v1")
 
@@ -22,10 +22,7 @@ class Outlines:
 
 def _route(name: str, right: Right, *, users: bool = False) -> None:
     def endpoint(caller: Caller, arguments: BaseModel) -> Response:
-        values = given(caller, arguments)
-        if caller.user_id is not None and values.get("user_id") is None:
-            raise Refused(403, "a token for one user reads that user's history alone")
-        return answer(getattr(caller.memory, name)(**values))
+        return answer(getattr(caller.memory, name)(**given_of_a_user(caller, arguments)))
 
     endpoint.__annotations__["caller"] = Annotated[Caller, needs(right, users=users)]
     endpoint.__annotations__["arguments"] = Annotated[arguments_of(name, in_query=True), Query()]

@@ -13,7 +13,7 @@ from afterword import Context, InvalidInput, Item, Memory, NotFound
 from afterword.client.explicit import _UNSAID
 from afterword.client.searching import MAX_LIMIT
 from afterword_server.access import Caller, Right, needs
-from afterword_server.errors import answer
+from afterword_server.errors import Refused, answer
 
 router = APIRouter(prefix="/v1")
 
@@ -71,6 +71,14 @@ def given(caller: Caller, arguments: BaseModel) -> dict[str, Any]:
         caller.user(values["user_id"])
     elif caller.user_id is not None and values.get("namespace") is None:
         values["user_id"] = caller.user_id
+    return values
+
+
+def given_of_a_user(caller: Caller, arguments: BaseModel) -> dict[str, Any]:
+    """`given`, where a token may not turn to a namespace."""
+    values = given(caller, arguments)
+    if caller.user_id is not None and values.get("user_id") is None:
+        raise Refused(403, "a token for one user reads that user's history alone")
     return values
 
 

@@ -8,12 +8,13 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
-from afterword import InvalidInput, Receipt, Removed
+from afterword import InvalidInput, Listing, Receipt, Removed
+from afterword.store.changelog import Entry
 from afterword.store.keys import digest
 from afterword_server.access import Caller, needs
-from afterword_server.errors import Error, Refused, answer
-from afterword_server.routes.answers import Changes, Flushed, LiveWorker, Retried, TenantStatus
-from afterword_server.routes.methods import Arguments, arguments_of, described, given
+from afterword_server.errors import Error, answer
+from afterword_server.routes.answers import Flushed, LiveWorker, Retried, TenantStatus
+from afterword_server.routes.methods import Arguments, arguments_of, described, given, given_of_a_user
 from afterword_server.streaming import streamed
 
 router = APIRouter(prefix="/v1")
@@ -43,7 +44,7 @@ class History(Arguments):
     namespace: str | None = None
     spec: str | None = None
     limit: int = Field(default=100, ge=1, le=1000)
-    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,9}$")
+    cursor: str | None = None
 
 
 class EraseTenant(Arguments):
@@ -75,14 +76,9 @@ async def flush(caller: Annotated[Caller, needs("write")], arguments: Flush) -> 
     return answer(Flushed(True))
 
 
-@router.get("/history", response_model=Changes, **described("history", "`read`", True))
+@router.get("/history", response_model=Listing[Entry], **described("history", "`read`", True))
 def history(caller: Annotated[Caller, needs("read", users=True)], arguments: Annotated[History, Query()]) -> Response:
-    values = given(caller, arguments)
-    if caller.user_id is not None and values["user_id"] is None:
-        raise Refused(403, "a token for one user reads that user's history alone")
-    end = (start := int(values.pop("cursor") or 0)) + values.pop("limit")
-    entries = caller.memory.history(**values)
-    return answer(Changes(entries[start:end], str(end) if end < len(entries) else None))
+    return answer(caller.memory._history(**given_of_a_user(caller, arguments)))
 
 
 @router.get("/status", response_model=TenantStatus, **described("status", "`admin`"))

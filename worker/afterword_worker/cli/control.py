@@ -8,7 +8,7 @@ import click
 from afterword import Memory
 from afterword.knowledge.item import Kind
 from afterword.profile.lines import profile_lines, shown
-from afterword.store.explaining import Entry
+from afterword.store.changelog import Entry, within
 from afterword.text import plural
 from afterword_worker.cli import options
 from afterword_worker.cli.output import echo_json, printable, table
@@ -91,8 +91,8 @@ def set_(
         else:
             edited = (memory.pin if pin else memory.unpin)(user, field, by=by)
         explanation = memory.explain(user)
-    values = [item.value for item in explanation.values if f"{item.field}.".startswith(f"{field}.")]
-    pinned = any(f"{field}.".startswith(f"{name}.") for name in explanation.pins)
+    values = [item.value for item in explanation.values if within(item.field, field)]
+    pinned = any(within(field, name) for name in explanation.pins)
     if as_json:
         return echo_json({"version": edited.version, "field": field, "values": values, "pinned": pinned})
     state = (shown(values) or "empty") + ", pinned" * pinned

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from afterword import Memory, StoreUnavailable
 from afterword.profile.fold import Change, fold, nest
+from afterword.profile.mentions import Mentions
+from afterword.store.sifting import SiftedMentions
 from afterword.store.tables import metadata
 from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
@@ -341,3 +343,28 @@ def test_erasure_says_so_when_redis_could_not_be_cleared(redis_server, database)
         with pytest.raises(StoreUnavailable, match="the rows are deleted, but Redis did not answer"):
             memory.erase("ada")
     assert "zanzibar" not in everything_stored(database)
+
+
+_PIECES = [
+    "Oslo",
+    "OSLO",
+    "Ｏslo",
+    "Zürich",
+    "zurich",
+    "Straße",
+    "STRASSE",
+    "five",
+    "5",
+    "1,000",
+    "1000",
+    "C++",
+    "-",
+    " ",
+]
+_PHRASES = st.lists(st.sampled_from(_PIECES), min_size=1, max_size=2).map(" ".join)
+
+
+@settings(max_examples=300)
+@given(st.lists(_PHRASES, min_size=1, max_size=2), st.lists(_PHRASES, max_size=6).map(" ".join))
+def test_sifting_passes_over_no_mention(values, text):
+    assert SiftedMentions(values).masker(None)(text) == Mentions(values).masker(None)(text)

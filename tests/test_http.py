@@ -90,6 +90,14 @@ def test_lists_come_in_pages_and_flush_says_why_it_waited(api):
         assert [len(page["items"]) for page in pages] == [2, 2, 1]
         assert sorted(re.findall(r"Fact \d", json.dumps(pages))) == [f"Fact {number}" for number in range(5)]
 
+    for number in range(3):
+        api.memory.set("ada", "name", f"Ada {number}")
+        api.memory.set("ada", "diet", f"Diet {number}")
+    first = api.call(api.admin, "history", user_id="ada", field="name", limit=2)
+    last = api.call(api.admin, "history", user_id="ada", field="name", limit=2, cursor=first["next"])
+    assert [item["value"] for item in first["items"] + last["items"]] == ["Ada 0", "Ada 1", "Ada 2"]
+    assert last["next"] is None and api.status(api.admin, "history", user_id="ada", cursor="2") == 422
+
     api.memory.enqueue(turn("Hi"), "ada", "s1")
     late = api.send(api.admin, "flush", user_id="ada", timeout=0.05)
     assert (late.status_code, late.json()["error"]["code"]) == (409, "flush_timeout") and "no worker" in late.text

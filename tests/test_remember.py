@@ -185,3 +185,13 @@ def test_an_export_carries_all_of_it(app, tmp_path):
     ]
     assert hits[0] == hits[1] and len(hits[0]) == 8
     assert found(copy, "talked", "ada") == ["They talked."]
+
+
+@pytest.mark.parametrize("most", [2, 3])
+def test_an_entity_with_many_relations_leaves_the_others_theirs(memory, monkeypatch, most):
+    monkeypatch.setattr("afterword.store.reading.MAX_RELATIONS", most)
+    memory.relate("user", "knows", "Bo", "ada")
+    for relation in ("likes", "owns", "funds", "runs"):
+        memory.relate("user", relation, "Acme", "ada")
+    found = {item.name: len(item.relations) for item in memory.neighbours("user", "ada")}
+    assert found == {"Bo": 1, "Acme": most}

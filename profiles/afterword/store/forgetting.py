@@ -1,24 +1,24 @@
 """Forgetting messages and sessions, with all that was derived from them. No LLM call is needed."""
 
 import json
-from collections import Counter
+from collections import Counter, namedtuple
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, Result, delete, select, update
 
 from afterword.errors import InvalidInput, NotFound
 from afterword.knowledge.statements import Words
-from afterword.knowledge.vocabulary import content
 from afterword.profile.fold import State, identity
 from afterword.profile.mentions import Mentions
 from afterword.spec import Published
 from afterword.store import entries, owners, profiles, rebuilding, rejects, schedule, specs
 from afterword.store import tables as t
+from afterword.store.forgetting_summaries import withhold
 from afterword.store.items import Items
 from afterword.store.profiles import Profile
-from afterword.store.tables import LIVE, AnyRow
+from afterword.store.tables import AnyRow
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,12 @@ def stated(row: AnyRow) -> Any:
     return [part for part in (*told, *row.value.get("attributes", {}).values()) if part]
 
 
+def _with_quick_names(rows: Result[*tuple[Any, ...]]) -> list[AnyRow]:
+    """Forgetting goes through all changes many times, and a named tuple's fields are read far faster than a row's."""
+    kind: Any = namedtuple("kind", list(rows.keys()))  # type: ignore[misc]
+    return list(map(kind._make, rows))
+
+
 class Forgetting:
     """One act of forgetting, in one transaction and across all of the user's specs."""
 
@@ -55,7 +61,7 @@ class Forgetting:
         owners.void_lease(connection, user.id)
         listed = self.run(select(t.sessions.c.session_id, t.sessions.c.id).where(self._own(t.sessions)))
         self.sessions: dict[str, int] = {row.session_id: row.id for row in listed}
-        self.changes = self.run(select(t.changes).where(self._own(t.changes))).all()
+        self.changes = _with_quick_names(self.run(select(t.changes).where(self._own(t.changes))))
         self.lost_facts: list[AnyRow] = []
         self.touched_items: set[tuple[str, str]] = set()  # spec and key
         self.counts = Counter(messages=0, changes=0, summaries=0)
@@ -138,27 +144,13 @@ class Forgetting:
         return [profiles.renew(self.connection, self.profiles[name], self.user.now) for name in names]
 
     def _finish(self, touched: Mapping[int, int], mentions: Mentions) -> Removed:
-        """Withhold and queue again each summary that may know what went, and bring the queue up to date.
-
-        `touched` has the first changed message of each session. Other sessions' summaries saw the profile.
-        """
+        """Withhold summaries, and bring the queue up to date. `touched` has each session's first changed message."""
         queued = self.run(select(*t.queue.c[schedule.KEY]).where(self._own(t.queue)))
-        now, keys = self.user.now, {tuple(row) for row in queued if row.session in touched}
-        for row in self.run(select(t.summaries).where(self._own(t.summaries))).all():
-            this = update(t.summaries).where(*(t.summaries.c[name] == getattr(row, name) for name in schedule.KEY))
-            if row.asked and (row.session in touched or mentions.occur_in(row.asked)):
-                self.run(this.values(asked=None))
-            has_read = touched.get(row.session, row.through_seq + 2) <= row.through_seq + 1
-            if row.summary and (has_read or mentions.occur_in(row.summary) or self._repeats_a_lost_fact(row)):
-                self.run(this.values(summary=None, through_seq=0, updated_at=now))
-                entries.renew_summary(self.connection, self.user, row.spec, row.session)
-                self._summarise_again(key := schedule.key_of(row))
-                keys.add(tuple(key.values()))
-                self.counts["summaries"] += 1
-        for values in keys:
-            schedule.recount(
-                self.connection, dict(zip(schedule.KEY, values, strict=True)), now, tenant=self.tenant, bulk=False
-            )
+        keys = [schedule.key_of(row) for row in queued if row.session in touched]
+        withheld = withhold(self.connection, self.user, touched, mentions, self.lost_facts)
+        self.counts["summaries"] = len(withheld)
+        for key in {tuple(key.values()): key for key in (*keys, *withheld)}.values():
+            schedule.recount(self.connection, key, self.user.now, tenant=self.tenant, bulk=False)
         self.run(update(t.work).where(self._own(t.work), t.work.c.detail.is_not(None)).values(detail=None))
         for some in t.chunks(list(touched)):
             self.run(update(t.sessions).where(t.sessions.c.id.in_(some)).values(has_forgotten=True))
@@ -166,23 +158,10 @@ class Forgetting:
             rebuilding.start(self.connection, profile, self.tenant)
         return Removed(dict(self.counts))
 
-    def _repeats_a_lost_fact(self, summary: AnyRow) -> bool:
-        """In its own words, as it can if the fact was in its prompt."""
-        shown = (content(row.value["text"]) for row in self.lost_facts if row.recorded_at <= summary.updated_at)
-        text = Words(summary.summary)
-        return any(3 * len(text.among(wanted)) >= 2 * len(wanted) > 0 for wanted in shown)
-
-    def _summarise_again(self, key: dict[str, Any]) -> None:
-        of_session = (t.work.c.session == key["session"], t.work.c.spec == key["spec"], t.work.c.generation == LIVE)
-        self.run(delete(t.work).where(*of_session, t.work.c.summary_only))
-        query = rebuilding.digested(key["spec"], t.messages.c.seq, rebuilding.WEIGHT)
-        rows = self.run(query.where(t.messages.c.session == key["session"]))
-        schedule.create(self.connection, key, [(seq, weight) for seq, weight in rows], self.user.now, summary_only=True)
-
     def _messages(self, session_ids: Iterable[str], *columns: str, where: Sequence[Any] = ()) -> Iterator[AnyRow]:
         for some in t.chunks([self.sessions[name] for name in session_ids]):
             query = select(*t.messages.c[columns]).where(t.messages.c.session.in_(some), *where)
-            yield from self.run(query.order_by(t.messages.c.session, t.messages.c.seq)).all()
+            yield from _with_quick_names(self.run(query.order_by(t.messages.c.session, t.messages.c.seq)))
 
     def _own(self, table: Any) -> Any:
         return table.c.owner == self.user.id

@@ -1,17 +1,17 @@
 """Forgetting a value: its changes go, and the words that it rested on are masked wherever they are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import update
+from sqlalchemy import bindparam, update
 
 from afterword import tokens
 from afterword.errors import InvalidInput
 from afterword.messages import Message
 from afterword.profile import edits
 from afterword.profile.evidence import parts
-from afterword.profile.fold import Change, Path, identity
+from afterword.profile.fold import Change, Path, identity, under
 from afterword.profile.mentions import Mentions
 from afterword.profile.slots import coerce
 from afterword.rewriting import each_text, in_body
@@ -19,9 +19,16 @@ from afterword.spec import Published
 from afterword.store import entries, intake, profiles, rejects, schedule
 from afterword.store import tables as t
 from afterword.store.forgetting import Forgetting, Removed, stated
+from afterword.store.sifting import SiftedMentions
 from afterword.store.tables import AnyRow
 
 _VALUED = ("set", "add", "remove")
+_REWRITE = update(t.messages).where(t.messages.c.id == bindparam("row"))
+_READ_AGAIN = (
+    update(t.work)
+    .where(t.work.c.session == bindparam("of"), t.work.c.seq == bindparam("place"), t.work.c.done_chars > 0)
+    .values(done_chars=0)
+)
 Sources = dict[int, list[Change]]  # by message: the forgotten changes that its turn gave rise to
 
 
@@ -29,11 +36,7 @@ class ValueForgetting(Forgetting):
     def value(self, spec: Published, name: str, value: Any) -> Removed:
         """Without `value`, all that the field has ever held."""
         path = self._locate(spec, name)
-        own = [
-            row
-            for row in self.changes
-            if tuple(row.path[: len(path)]) == path and row.op in _VALUED and row.item is None
-        ]
+        own = [row for row in self.changes if under(tuple(row.path), path) and row.op in _VALUED and row.item is None]
         named = [row for row in own if row.spec == spec.name]
         if value is not None:
             spellings = {identity(value), identity(coerce(value, {"json": True}))}
@@ -56,7 +59,7 @@ class ValueForgetting(Forgetting):
             for row in others
             if not row.dropped and row.message not in origins
         ]
-        mentions = Mentions(values, kept)
+        mentions = SiftedMentions(values, kept)
         sources, touched = self._mask_messages(mentions, taught)
         # Whatever else the model learned from the masked words has lost its support, and so has what bears the name.
         for row in others:
@@ -71,8 +74,7 @@ class ValueForgetting(Forgetting):
                 gone.add(row.id)  # a translation, which only its quote vouched for
         gone |= {row.id for row in self._unborrow([part for change in taught for part in parts(change.value)], gone)}
         self._delete([row for row in self.changes if row.id in gone])
-        for row in (row for row in self.changes if row.id not in gone):
-            self._mask_change(row, mentions, sources)
+        self._mask_changes((row for row in self.changes if row.id not in gone), mentions, sources)
         self._refold()  # after the masking, since the caches hold quotes too
         self._mask_failed_jobs(mentions)
         taught_in = {self.sessions[c.session_id]: 0 for c in taught if c.session_id in self.sessions}
@@ -93,7 +95,7 @@ class ValueForgetting(Forgetting):
         sources: Sources = {}
         for change in (change for change in taught if change.message):
             sources.setdefault(change.message, []).append(change)
-        rewritten = []
+        masked = []
         touched: dict[int, int] = {}
         turn, session = None, None
         for row in self._messages(
@@ -109,39 +111,44 @@ class ValueForgetting(Forgetting):
                 each_text(row.metadata, hide),
             )
             if (body, metadata) != (row.body, row.metadata):
-                self._rewrite(row, Message(body), metadata)
+                masked.append((row, Message(body), metadata))
                 touched.setdefault(row.session, row.seq)
-                rewritten.append(row.id)
+        self._rewrite(masked)
+        rewritten = [row.id for row, *_ in masked]
         entries.drop_messages(self.connection, self.user.id, rewritten)
         for some in t.chunks(rewritten):
             specs = [profile.spec for profile in self.profiles.values()]
             entries.renew_messages(self.connection, self.user, specs, t.messages.c.id.in_(some))
         return sources, touched
 
-    def _rewrite(self, row: AnyRow, message: Message, metadata: Any) -> None:
-        size = tokens.count(message.text)
-        fingerprints = [*(row.masked_fingerprints or ()), intake.fingerprint(message, self.user.secret)]
-        marks = {"masked_fingerprints": fingerprints, "forgotten": True}
-        this = update(t.messages).where(t.messages.c.id == row.id)
-        self.run(this.values(body=message.body, metadata=metadata, tokens=size, **marks))
-        partly_read = update(t.work).where(
-            t.work.c.session == row.session, t.work.c.seq == row.seq, t.work.c.done_chars > 0
-        )
-        self.run(partly_read.values(done_chars=0, weight=schedule.weight(row.role, size)))
-        self.counts["messages"] += 1
+    def _rewrite(self, masked: Sequence[tuple[AnyRow, Message, Any]]) -> None:
+        """Each is a row with its new message and metadata."""
+        messages, work = [], []
+        for row, message, metadata in masked:
+            size = tokens.count(message.text)
+            known_as = [*(row.masked_fingerprints or ()), intake.fingerprint(message, self.user.secret)]
+            new = {"body": message.body, "metadata": metadata, "tokens": size, "masked_fingerprints": known_as}
+            messages.append(new | {"row": row.id, "forgotten": True})
+            work.append({"of": row.session, "place": row.seq, "weight": schedule.weight(row.role, size)})
+        if masked:
+            self.run(_REWRITE, messages)
+            self.run(_READ_AGAIN, work)
+        self.counts["messages"] += len(masked)
 
-    def _mask_change(self, row: AnyRow, mentions: Mentions, sources: Sources) -> None:
-        hide, before = mentions.masker(sources.get(row.message)), {"quote": row.quote, "metadata": row.metadata}
-        after = {name: each_text(text, hide) for name, text in before.items()}
-        if row.op == "define" and mentions.occur_in(row.value["description"]):
-            after["value"] = row.value | {"description": ""}
-        if row.item and row.value:
-            worded = row.value.keys() - {"date", "day", "until"}
-            before["value"] = row.value
-            after["value"] = row.value | {key: each_text(row.value[key], hide) for key in worded}
-        if after != before:
-            self.touched_items |= {(row.spec, row.item)} if row.item else set()
-            self.run(update(t.changes).where(t.changes.c.id == row.id).values(after))
+    def _mask_changes(self, rows: Iterable[AnyRow], mentions: Mentions, sources: Sources) -> None:
+        changed = []
+        for row in rows:
+            hide, value = mentions.masker(sources.get(row.message)), row.value
+            if row.op == "define" and mentions.occur_in(value["description"]):
+                value = value | {"description": ""}
+            if row.item and value:
+                value = value | {key: each_text(value[key], hide) for key in value.keys() - {"date", "day", "until"}}
+            quote, metadata = each_text(row.quote, hide), each_text(row.metadata, hide)
+            if (value, quote, metadata) != (row.value, row.quote, row.metadata):
+                self.touched_items |= {(row.spec, row.item)} if row.item else set()
+                changed.append({"row": row.id, "value": value, "quote": quote, "metadata": metadata})
+        if changed:
+            self.run(update(t.changes).where(t.changes.c.id == bindparam("row")), changed)
 
     def _mask_failed_jobs(self, mentions: Mentions) -> None:
         for job in rejects.listed(self.connection, self.tenant, self.user_id):

@@ -97,9 +97,8 @@ def items(
     for owner in owners:
         names = {row.id: row.data["name"] for row in rows if row.kind == "entity" and row.owner == owner.id}
         for some in t.chunks(list(names)):
-            for number, linked in zip(
-                some, _relations_of_each(connection, view, owner, [names[n] for n in some]), strict=True
-            ):
+            each = _relations_of_each(connection, view, owner, [names[number] for number in some])
+            for number, linked in zip(some, each, strict=True):
                 found[number].relations = linked
     return found
 

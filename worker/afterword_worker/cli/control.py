@@ -1,6 +1,5 @@
 """The commands that inspect and correct one user's memory: `history`, `set`, `forget` and `rollback`."""
 
-import getpass
 from typing import get_args
 
 import click
@@ -12,8 +11,6 @@ from afterword.store.changelog import Entry, within
 from afterword.text import plural
 from afterword_worker.cli import options
 from afterword_worker.cli.output import echo_json, printable, table
-
-by = click.option("--by", default=getpass.getuser, help="Who makes the change.  [default: your login name]")
 
 
 @click.command()
@@ -64,7 +61,7 @@ def _source(entry: Entry) -> str:
 @click.option("--clear", is_flag=True, help="Empty the field. Its history stays.")
 @click.option("--pin", is_flag=True, help="Keep the model from changing it.")
 @click.option("--unpin", is_flag=True, help="Let the model change it again.")
-@by
+@options.by
 @options.spec
 @options.tenant
 @options.as_json
@@ -142,7 +139,7 @@ def forget(
 @click.command()
 @click.argument("user")
 @click.argument("version", type=int)
-@by
+@options.by
 @options.spec
 @options.tenant
 @options.as_json

@@ -8,22 +8,19 @@ from pathlib import Path
 
 import click
 
-from afterword import Estimate, Memory
+from afterword import Memory
 from afterword.store.owners import Space
 from afterword.store.transfer import FORMAT
 from afterword.text import plural
 from afterword_worker.cli import options
-from afterword_worker.cli.mem0 import Importer
+from afterword_worker.cli.estimates import described
 from afterword_worker.cli.output import echo_json, printable, table
-from afterword_worker.cli.progress import Tally
-
-yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 
 @click.command()
 @click.argument("user", required=False)
 @click.option("--dry-run", is_flag=True, help="Only estimate.")
-@yes
+@options.yes
 @options.spec
 @options.tenant
 @options.as_json
@@ -31,27 +28,13 @@ def rebuild(user: str | None, dry_run: bool, yes: bool, spec: str, tenant: str, 
     """Digest stored conversations again, USER's or the tenant's, after a change of schema, prompt or model."""
     with Memory(tenant=tenant, spec=spec) as memory:
         estimate = memory.rebuild(user, dry_run=True)
-        click.echo(described(estimate) or "There are no digested messages to read again.", err=as_json)
+        told = described(estimate) if estimate.messages else "There are no digested messages to read again."
+        click.echo(told, err=as_json)
         if estimate.messages and not dry_run and _agreed("Start?", yes):
             estimate = memory.rebuild(user)
             click.echo("Queued for the workers. Each profile stays as it is until its new one is ready.", err=as_json)
     if as_json:
         echo_json(estimate)
-
-
-def described(estimate: Estimate) -> str:
-    if not estimate.messages:
-        return ""
-    sizes = ", ".join(plural(getattr(estimate, f"{kind}s"), kind) for kind in ("user", "session", "message"))
-    cost = (
-        "at a price that is not known"
-        if estimate.cost is None
-        else f"for about ${estimate.cost:,.{2 + 2 * (estimate.cost < 1)}f}"
-    )
-    tokens = f"{estimate.input_tokens:,} tokens in and {estimate.output_tokens:,} out"
-    return printable(
-        f"{sizes}: about {plural(estimate.calls, 'call')} to {estimate.model or 'the model'}, {tokens}, {cost}."
-    )
 
 
 @click.command()
@@ -61,7 +44,7 @@ def described(estimate: Estimate) -> str:
 @click.option(
     "--scrub/--no-scrub", default=True, help="Rewrite a SQLite file, so that no byte is left.  [default: scrub]"
 )
-@yes
+@options.yes
 @options.tenant
 @options.as_json
 def erase(
@@ -111,7 +94,9 @@ def import_(file: str, tenant: str | None, user: str | None, spec: str, as_json:
     """Add the users of an export (all of them or, at any fault, none), or memories that were exported from Mem0."""
     with Memory(tenant="default" if tenant is None else tenant, spec=spec) as memory:
         if not _is_own_export(file):
-            return _import_mem0(memory, file, user, as_json)
+            from afterword_worker.cli.mem0 import import_mem0
+
+            return import_mem0(memory, file, user, as_json)
         if user is not None:
             raise click.UsageError("--user is for Mem0's memories; an export of Afterword names its users")
         counts = memory.import_file(file, all_tenants=tenant is None)
@@ -126,23 +111,6 @@ def _is_own_export(file: str) -> bool:
                 head = opened.read(1024).replace(b"\0", b"")
             return bool(re.match(rb'[^{\[]*\{[^{}]*"format"\s*:\s*"%b"' % FORMAT.encode(), head))
     return False
-
-
-def _import_mem0(memory: Memory, file: str, user: str | None, as_json: bool) -> None:
-    importer = Importer(memory, user, (tally := Tally()).fault)
-    importer.run(file)
-    counts, reader = importer.counts, importer.reader
-    if reader.announced > reader.seen:
-        click.echo(
-            f"This holds {reader.seen:,} of {reader.announced:,} memories; import the other pages too.", err=True
-        )
-    if as_json:
-        echo_json({**counts, "bad": tally.counts["bad"], "errors": tally.errors})
-    elif counts.total() or not tally.errors:
-        sizes = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count or name == "memories")
-        click.echo(f"Imported from Mem0: {sizes}.")
-    if tally.errors:
-        click.get_current_context().exit(2)
 
 
 def _sizes(counts: dict[str, int]) -> str:

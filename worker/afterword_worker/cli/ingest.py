@@ -12,7 +12,6 @@ from afterword.errors import InvalidInput
 from afterword.messages import read_id
 from afterword.text import plural
 from afterword_worker.cli import options
-from afterword_worker.cli.data import yes
 from afterword_worker.cli.ingestion import Ingestion
 from afterword_worker.cli.output import start_logging
 from afterword_worker.cli.progress import Tally, passed_over
@@ -39,7 +38,7 @@ def _encoding(_context: object, _option: object, name: str | None) -> str | None
 @options.default_spec
 @click.option("--no-digest", is_flag=True, help="Only store. It needs no model; a worker digests the messages later.")
 @click.option("--dry-run", is_flag=True, help="Check the files, and show prompts and cost. Store and call nothing.")
-@yes
+@options.yes
 @options.as_json
 def ingest(
     files: tuple[str, ...],

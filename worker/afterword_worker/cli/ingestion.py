@@ -15,7 +15,7 @@ from afterword.config import Settings
 from afterword.errors import ConfigError, DigestFailed
 from afterword.submission import Submission
 from afterword.text import plural
-from afterword_worker.cli.data import described
+from afterword_worker.cli.estimates import described
 from afterword_worker.cli.output import echo_json
 from afterword_worker.cli.progress import Tally, bar
 from afterword_worker.cli.show import gather, present
@@ -111,14 +111,14 @@ class Ingestion:
 
     def _estimates(self) -> dict[str, Estimate]:
         """A worker within this command finishes all pending work, whoever's it is."""
-        from afterword_worker.cli.preview import pricing
-
         ours = self.worker.specs if self.worker else []
         found: dict[str, Estimate] = {}
         if self.worker:
             self.worker.publish()
         for name in sorted({*ours, *self.specs}):
             if (estimate := self.loader.estimate(name, all_tenants=name in ours)).messages and name in ours:
+                from afterword_worker.cli.preview import pricing
+
                 estimate = self.loader.estimate(name, pricing(name, self.settings), all_tenants=True)
             found |= {name: estimate} if estimate.messages else {}
         return found

@@ -9,7 +9,6 @@ from afterword import Item, Memory
 from afterword.knowledge.item import Kind
 from afterword.spec import DAY
 from afterword_worker.cli import options
-from afterword_worker.cli.control import by
 from afterword_worker.cli.output import echo_json, printable, short, start_logging, table
 
 topics = click.option("--topic", "topics", multiple=True, help="A topic; may be repeated.")
@@ -54,7 +53,7 @@ def _text(hit: Item) -> str:
 @click.option("--whole-tenant", is_flag=True, help="Share it with the whole tenant.")
 @topics
 @click.option("--ttl-days", type=float, help="Let it expire after this many days.")
-@by
+@options.by
 @options.tenant
 @options.as_json
 def remember(text: str, whole_tenant: bool, ttl_days: float | None, tenant: str, as_json: bool, **given: Any) -> None:

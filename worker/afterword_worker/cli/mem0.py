@@ -6,15 +6,36 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+import click
+
 from afterword import InvalidInput, Memory
 from afterword.messages import read_time
 from afterword.policy import policy_of
+from afterword_worker.cli.output import echo_json
+from afterword_worker.cli.progress import Tally
 from afterword_worker.files.items import Report
 from afterword_worker.files.mem0 import Fact, Link, Reader
 from afterword_worker.files.sources import Sources, reported
 
 BY = "mem0"
 OUTCOMES = ("memories", "relations", "updated", "duplicates", "expired")
+
+
+def import_mem0(memory: Memory, file: str, user: str | None, as_json: bool) -> None:
+    importer = Importer(memory, user, (tally := Tally()).fault)
+    importer.run(file)
+    counts, reader = importer.counts, importer.reader
+    if reader.announced > reader.seen:
+        click.echo(
+            f"This holds {reader.seen:,} of {reader.announced:,} memories; import the other pages too.", err=True
+        )
+    if as_json:
+        echo_json({**counts, "bad": tally.counts["bad"], "errors": tally.errors})
+    elif counts.total() or not tally.errors:
+        sizes = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count or name == "memories")
+        click.echo(f"Imported from Mem0: {sizes}.")
+    if tally.errors:
+        click.get_current_context().exit(2)
 
 
 class Importer:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import getpass
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, and 
 tenant = click.option("--tenant", default="default", show_default=True, help="The tenant.")
 any_tenant = click.option("--tenant", help="Only this tenant.  [default: all]")
 spec = click.option("--spec", default="default", show_default=True, help="The spec.")
+by = click.option("--by", default=getpass.getuser, help="Who makes the change.  [default: your login name]")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 
 def default_spec(command: F) -> F:

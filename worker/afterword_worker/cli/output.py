@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic_core import to_jsonable_python
 
 from afterword_worker.logs import Formatter
 
@@ -30,6 +29,8 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def echo_json(data: Any) -> None:
+    from pydantic_core import to_jsonable_python
+
     click.echo(json.dumps(to_jsonable_python(data), indent=2))
 
 
@@ -37,21 +38,14 @@ def table(
     title: str, rows: Iterable[Sequence[object]], *, header: Sequence[str] = (), styles: Sequence[str] = ()
 ) -> None:
     """A titled block. Nothing is written if there are no rows."""
-    from rich.padding import Padding
-    from rich.table import Table
+    from afterword_worker.cli.columns import laid_out, paint
 
     if not (cells := [[printable(str(cell)) for cell in row] for row in rows]):
         return
-    grid = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
-    for index in range(len(cells[0])):
-        grid.add_column(header[index] if header else "", style=styles[index] if styles else "", overflow="fold")
-    for row in cells:
-        grid.add_row(*row)
-    out = console()
-    with out.capture() as captured:
-        out.print(printable(title), style="bold")
-        out.print(Padding(grid, (0, 0, 0, 2), expand=False))
-    click.echo("\n" + "\n".join(line.rstrip() for line in captured.get().splitlines()))
+    out, styles = console(), styles or [""] * len(cells[0])
+    styled = [(header, ["dim"] * len(header))] * bool(header) + [(row, styles) for row in cells]
+    lines = [f"  {line}".rstrip() for line in laid_out(out, styled, out.width - 2)]
+    click.echo("\n".join(["", paint(out, printable(title), "bold"), *lines]))
 
 
 def short(text: str) -> str:

@@ -12,7 +12,7 @@ from afterword.store.database import Database
 from afterword.store.rebuilding import priced
 from afterword.submission import Submission
 from afterword.text import plural, to_json
-from afterword_worker.cli.data import described
+from afterword_worker.cli.estimates import described
 from afterword_worker.cli.output import echo_json, printable
 from afterword_worker.cli.progress import Tally
 from afterword_worker.offline import digest_due

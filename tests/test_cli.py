@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from rich.cells import cell_len
 
-from afterword import tokens
+from afterword import Estimate, tokens
 from afterword.text import to_json
 from afterword_worker.cli import main
+from afterword_worker.cli.estimates import described
+from afterword_worker.cli.output import table
 from tests.conftest import only_sqlite
 from tests.support.chat import contents, turn, user
 from tests.support.processes import WorkerProcess
@@ -243,3 +246,15 @@ def test_remember_search_show_and_forget(app):
     run("forget", "ada", "--id", hit["id"])
     assert run("show", "ada", "--json")["facts"] == []
     assert run("erase", "--namespace", "Engineering", "--yes", "--json")["entries"] == 1
+
+
+def test_an_estimate_tells_a_free_model_from_a_cheap_one():
+    told = [described(Estimate(cost=cost)).rpartition(", ")[2] for cost in (0, 1e-6, 0.0123, 12.5)]
+    assert told == ["at no charge.", "for less than $0.0001.", "for about $0.0123.", "for about $12.50."]
+
+
+def test_a_table_wraps_its_widest_columns_and_loses_no_text(capsys):
+    table("Title", [("a", "word " * 40, "語" * 90), ("longer", "two\nlines", "")], header=("id", "said", "more"))
+    lines = (out := capsys.readouterr().out).splitlines()
+    assert max(map(cell_len, lines)) <= 120 and (out.count("word"), out.count("語")) == (40, 90)
+    assert lines[-2:] == ["  longer  two", "          lines"]

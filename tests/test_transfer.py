@@ -72,7 +72,7 @@ def test_a_round_trip_loses_nothing_and_moves_between_databases(
 
 
 def test_every_table_is_exported_or_can_be_made_again():
-    exported = {table.name for table in [*transfer._OWNED.values(), *transfer._SHARED.values()]}
+    exported = {table.name for table in [*transfer.OWNED.values(), *transfer.SHARED.values()]}
     others = {"users", "profiles", "queue", "workers", "calls", "entries", "state", "keys", "samples"}
     assert set(metadata.tables) - exported == {f"afterword_{name}" for name in others}
 

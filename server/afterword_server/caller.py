@@ -91,10 +91,6 @@ class Confined(Authored):
             self.caller.user(view.user_id or "")
         return view
 
-    def _find(self, view: View, query: Any) -> list[Any]:
-        """A view of nobody would be one of everybody."""
-        return super()._find(view, query) if view.user_id is not None or view.namespaces else []
-
     def _edit(
         self, action: Action, user_id: str, field: str, value: Any, pin: bool, by: str, spec: str | None
     ) -> Edited:

@@ -12,7 +12,7 @@ from typing import TextIO
 from afterword.client.base import Base, in_an_outage
 from afterword.errors import ConfigError, InvalidInput, StoreUnavailable
 from afterword.messages import read_id
-from afterword.store import backlog, door, erasure, rebuilding, rejects, transfer
+from afterword.store import backlog, door, erasure, rebuilding, rejects, restoring, transfer
 from afterword.store.forgetting import Removed
 from afterword.store.owners import Space
 from afterword.store.profiles import Profile
@@ -89,9 +89,9 @@ class Operations(Base):
 
     def import_file(self, path: str | os.PathLike[str], *, all_tenants: bool = False) -> dict[str, int]:
         """Add an export's users to this tenant, or with `all_tenants` each to their own: all of them or none."""
-        transfer.verify(Path(path))
+        restoring.verify(Path(path))
         tenant = None if all_tenants else self.tenant
-        counts = self._database.at_length(lambda c: transfer.restore(c, Path(path), tenant), write=True)
+        counts = self._database.at_length(lambda c: restoring.restore(c, Path(path), tenant), write=True)
         self._wake()
         return dict(counts)
 

@@ -14,7 +14,7 @@ from afterword.knowledge.given import read_count, read_name, read_names
 from afterword.knowledge.item import TEXTS, Item, Kind, Page
 from afterword.messages import read_id, read_time
 from afterword.search.terms import label, metadata_labels
-from afterword.store import embeddings, entries, owners, reading
+from afterword.store import embeddings, entries, looking_up, owners
 from afterword.store.reading import View
 from afterword.submission import read_metadata
 from afterword.text import clean
@@ -63,7 +63,7 @@ class Searching(Base):
         self, id: str, user_id: str | None = None, *, namespace: Namespaces = None, spec: str | None = None
     ) -> Item | None:
         """A fact, note, shared text, entity or relation that this reader may see, unless it has ended."""
-        return self._database.read(reading.get, self._view(user_id, namespace, spec), read_id(id, "id"))
+        return self._database.read(looking_up.get, self._view(user_id, namespace, spec), read_id(id, "id"))
 
     @in_an_outage(Page)
     def memories(
@@ -89,14 +89,14 @@ class Searching(Base):
         allowed = [kind for kind in get_args(Kind) if kind != "message"]
         view = _filtered(view, _kinds(kinds, TEXTS, allowed), session_id, agent_id, topics, metadata, since, until)
         about = None if entity is None else read_name(entity, "entity")
-        return self._database.read(reading.page, view, cursor, read_count(limit, "limit", MAX_LIMIT), about)
+        return self._database.read(looking_up.page, view, cursor, read_count(limit, "limit", MAX_LIMIT), about)
 
     @in_an_outage(lambda: None)
     def entity(
         self, name: str, user_id: str | None = None, *, namespace: Namespaces = None, spec: str | None = None
     ) -> Item | None:
         """By its name or an alias, with its relations."""
-        return self._database.read(reading.entity, self._view(user_id, namespace, spec), read_name(name, "name"))
+        return self._database.read(looking_up.entity, self._view(user_id, namespace, spec), read_name(name, "name"))
 
     @in_an_outage(list)
     def neighbours(
@@ -112,7 +112,7 @@ class Searching(Base):
         """The entities within `depth` relations of an entity, or of "user"; the nearest first."""
         sizes = read_count(depth, "depth", 5), read_count(limit, "limit", MAX_LIMIT)
         view = self._view(user_id, namespace, spec)
-        return self._database.read(reading.neighbours, view, read_name(name, "name"), *sizes)
+        return self._database.read(looking_up.neighbours, view, read_name(name, "name"), *sizes)
 
     def _query(self, text: object, limit: int) -> "Query":
         from afterword.search.vectors import tag

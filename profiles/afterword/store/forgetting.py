@@ -4,7 +4,7 @@ import json
 from collections import Counter, namedtuple
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection, Result, delete, select, update
 
@@ -42,8 +42,8 @@ def stated(row: AnyRow) -> Any:
 
 def _with_quick_names(rows: Result[*tuple[Any, ...]]) -> list[AnyRow]:
     """Forgetting goes through all changes many times, and a named tuple's fields are read far faster than a row's."""
-    kind: Any = namedtuple("kind", list(rows.keys()))  # type: ignore[misc]
-    return list(map(kind._make, rows))
+    kind = namedtuple("kind", list(rows.keys()))  # type: ignore[misc]
+    return [cast(AnyRow, kind._make(row)) for row in rows]
 
 
 class Forgetting:

@@ -49,8 +49,12 @@ def among(column: Any, ids: Iterable[int]) -> ColumnElement[bool]:
     return _Among(column, ",".join(map(str, ids)))
 
 
+def matched(query: Any) -> ColumnElement[bool]:
+    return entries.c.id.in_(select(terms.c.rowid).where(_Matches(query)))
+
+
 def holding(some: Iterable[str], joined_by: str = "&") -> ColumnElement[bool]:
-    return entries.c.id.in_(select(terms.c.rowid).where(_Matches(joined_by.join(some))))
+    return matched(joined_by.join(some))
 
 
 def labelled(owner: AnyRow, labels: Iterable[str], joined_by: str = "&") -> ColumnElement[bool]:

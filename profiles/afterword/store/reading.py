@@ -3,21 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Text, bindparam, false, or_, select
 
-from afterword.knowledge.item import USER, Item, Page, Relation
+from afterword.knowledge.item import Item, Relation
 from afterword.messages import local_time
 from afterword.profile.fold import identity
-from afterword.search.terms import keywords, label
+from afterword.search.terms import label
 from afterword.spec import DAY, Published
 from afterword.store import matching
 from afterword.store import tables as t
 from afterword.store.entries import hashed
-from afterword.store.paging import TIME_AND_ID, read_cursor
+from afterword.store.owners import IS_NAMED
 from afterword.store.tables import LIVE, AnyRow
 
 MAX_RELATIONS = 50  # of one entity, beside a hit
@@ -28,7 +28,14 @@ _WHOLE = (
     .outerjoin_from(t.entries, t.messages, t.messages.c.id == t.entries.c.message)
     .outerjoin(t.sessions, t.sessions.c.id == t.messages.c.session)
 )
-_OWNERS = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now"))
+_OWNER = select(*t.users.c["id", "secret", "namespace"], t.Now().label("now"))
+_SHARES = (t.users.c.tenant == bindparam("tenant")) & t.users.c.namespace.in_(bindparam("namespaces", expanding=True))
+_OWNERS = {  # by whether there is a user, and whether there are namespaces
+    (True, True): _OWNER.where(IS_NAMED | _SHARES),
+    (True, False): _OWNER.where(IS_NAMED),
+    (False, True): _OWNER.where(_SHARES),
+    (False, False): _OWNER.where(false()),
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,8 @@ class View:
 
     def owners(self, connection: Connection) -> list[AnyRow]:
         """The user first."""
-        own = t.users.c.tenant == self.tenant
-        named = [own & t.users.c.namespace.in_(self.namespaces)] if self.namespaces else []
-        named += [] if self.user_id is None else [own & (t.users.c.user_id == self.user_id)]
-        rows = connection.execute(_OWNERS.where(or_(*named)))
+        given = {"tenant": self.tenant, "user_id": self.user_id, "namespaces": self.namespaces}
+        rows = connection.execute(_OWNERS[self.user_id is not None, bool(self.namespaces)], given)
         return sorted(rows, key=lambda row: (row.namespace is not None, not row.namespace))
 
     def sees(self, owner: AnyRow, *, by_id: bool = False) -> list[ColumnElement[bool]]:
@@ -71,6 +76,16 @@ class View:
 def lasting(now: Any, oldest: Any) -> list[ColumnElement[bool]]:
     entry = t.entries.c
     return [entry.current, or_(entry.ends_at.is_(None), entry.ends_at > now), or_(~entry.learned, entry.at > oldest)]
+
+
+_RELATIONS = (
+    select(*COLUMNS)
+    .where(t.entries.c.owner == bindparam("owner"), t.entries.c.generation == LIVE, t.entries.c.kind == "relation")
+    .where((t.entries.c.spec == bindparam("spec")) | (t.entries.c.spec == ""))
+    .where(*lasting(bindparam("now"), bindparam("oldest")), matching.matched(bindparam("terms", type_=Text)))
+    .order_by(t.entries.c.rank.desc(), t.entries.c.id)
+    .limit(bindparam("most"))
+)
 
 
 def item(row: AnyRow, namespace: str | None, spec: Published, now: float) -> Item:
@@ -126,68 +141,9 @@ def whole(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
 
 def relations(connection: Connection, view: View, owner: AnyRow, names: Sequence[str], most: int) -> list[Relation]:
     """Those with one of `names` at either end, the most useful first."""
-    plain = View(view.tenant, None, (), view.spec, ["relation"])
-    named = matching.labelled(owner, [label("about", name) for name in names], "|")
-    query = select(*COLUMNS).where(*plain.sees(owner), named).order_by(t.entries.c.rank.desc(), t.entries.c.id)
+    terms = "|".join(hashed(owner, [label("about", name) for name in names]))
+    given = {"owner": owner.id, "spec": view.spec.name, "now": owner.now, "oldest": view.spec.oldest(owner.now)}
     return [
         Relation(row.key, row.data["entities"][0], row.data["relation"], row.data["entities"][1], local_time(row.at))
-        for row in connection.execute(query.limit(most))
+        for row in connection.execute(_RELATIONS, given | {"terms": terms, "most": most})
     ]
-
-
-def get(connection: Connection, view: View, key: str) -> Item | None:
-    for owner in view.owners(connection):
-        for found in items(connection, view, [owner], whole(*view.sees(owner), has_id(key))).values():
-            return found
-    return None
-
-
-def entity(connection: Connection, view: View, name: str) -> Item | None:
-    """The user's own before a namespace's, and that before the tenant's. A name goes before an alias."""
-    for owner in view.owners(connection):
-        query = whole(*view.sees(owner), matching.labelled(owner, [label("name", name)]))
-        if found := list(items(connection, view, [owner], query.order_by(t.entries.c.rank.desc())).values()):
-            return next((each for each in found if identity(each.name) == identity(name)), found[0])
-    return None
-
-
-def neighbours(connection: Connection, view: View, name: str, depth: int, most: int) -> list[Item]:
-    """The entities within `depth` relations, the nearest first. The way does not lead through the user."""
-    start = None if name == USER else entity(connection, view, name)
-    owners = [owner for owner in view.owners(connection) if owner.namespace == (start and start.namespace)]
-    if not owners or not (start or name == USER):
-        return []
-    edge = [start.name if start and start.name else USER]
-    seen = dict.fromkeys([USER, *edge])
-    skipped = len(seen)
-    for _ in range(depth):
-        linked = relations(connection, view, owners[0], edge, most * 2) if edge else []
-        edge = list(dict.fromkeys(end for each in linked for end in (each.source, each.target) if end not in seen))
-        seen |= dict.fromkeys(edge := edge[:most])
-    if not (names := list(seen)[skipped:][:most]):
-        return []
-    named = matching.labelled(owners[0], [label("name", name) for name in names], "|")
-    found = {each.name: each for each in items(connection, view, owners, whole(*view.sees(owners[0]), named)).values()}
-    return [found[name] for name in names if name in found]
-
-
-def page(connection: Connection, view: View, cursor: str | None, size: int, about: str | None) -> Page:
-    """The most useful first."""
-    order = (t.entries.c.rank, t.entries.c.id)
-    last = read_cursor(TIME_AND_ID, cursor)
-    after = [tuple_(*order) < (float(last[0]), int(last[1]))] if last else []
-    owners, places = view.owners(connection), list[tuple[float, int]]()
-    known = entity(connection, View(view.tenant, view.user_id, view.namespaces, view.spec), about) if about else None
-    names = [name for name in (about, *((known.name, *known.aliases) if known else ())) if name]
-    for owner in owners:
-        ways = [terms for name in names for terms in ([label("about", name)], keywords(name)) if terms]
-        named = [matching.holding((f"({'&'.join(hashed(owner, terms))})" for terms in ways), "|")] if ways else []
-        for kind in view.kinds:  # one at a time, so that the index gives the order
-            query = select(*order).where(*replace(view, kinds=[kind]).sees(owner), *after, *named)
-            places += map(
-                tuple, connection.execute(query.order_by(*(column.desc() for column in order)).limit(size + 1))
-            )
-    places.sort(reverse=True)
-    found = items(connection, view, owners, whole(t.entries.c.id.in_([number for _, number in places[:size]])))
-    following = "{!r}~{}".format(*places[size - 1]) if len(places) > size else None
-    return Page([found[number] for _, number in places[:size] if number in found], following)

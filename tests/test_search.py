@@ -5,13 +5,18 @@ import subprocess
 import sys
 from base64 import b64encode
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from afterword import InvalidInput, Memory
+from afterword.config import load_settings
+from afterword.search.embedding import Embedder
 from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
 from tests.conftest import only_sqlite, started, unavailable
@@ -248,3 +253,15 @@ def test_the_default_embedder_finds_by_meaning(database, monkeypatch):
         for text in ("Has a golden retriever", "Prefers CSV exports", "Plays the cello"):
             memory.remember(text, "ada")
         assert [found(memory, query)[0] for query in ("dog", "music")] == ["Has a golden retriever", "Plays the cello"]
+
+
+@pytest.mark.parametrize("weights", ["model.onnx", "onnx/model.onnx"])
+def test_a_local_embedder_pools_as_its_folder_says(tmp_path, monkeypatch, weights):
+    for name, text in {weights: "", "1_Pooling/config.json": '{"pooling_mode_cls_token": true}'}.items():
+        (path := tmp_path / "model" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    Tokenizer(WordLevel({"?": 0}, "?")).save("model/tokenizer.json")
+    two_tokens = SimpleNamespace(get_inputs=list, run=lambda *_: [np.eye(2)[None]])
+    monkeypatch.setattr("onnxruntime.InferenceSession", lambda *_, **__: two_tokens)
+
+    assert Embedder("local/model", load_settings())(["Hi"]).tolist() == [[1, 0]]

@@ -98,10 +98,11 @@ def _local_model(place: str) -> Callable[[str], Vectors]:
     from tokenizers import Tokenizer
 
     weights = _file(place, "onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-    tokenizer = Tokenizer.from_file(_file(place, "tokenizer.json"))
+    vocabulary = _file(place, "tokenizer.json")
+    tokenizer = Tokenizer.from_file(vocabulary)
     tokenizer.no_padding()
     tokenizer.enable_truncation(_LOCAL_TOKENS)
-    pooling = Path(weights).parent.parent / "1_Pooling/config.json"
+    pooling = Path(vocabulary).parent / "1_Pooling/config.json"
     first_token = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False

@@ -207,3 +207,11 @@ def test_logs_hold_no_text_or_secrets(app, caplog, monkeypatch, impatient):
     assert "digested" in logged
     assert "zanzibar" not in logged
     assert "very-secret" not in logged
+
+
+@only_sqlite
+def test_an_applications_own_logging_shows_causes(app, caplog, impatient):
+    app.provider.replies.append(Error(401))
+    app.say("Hi")
+    for event in ("model paused", "batch put off"):
+        assert any(line.startswith(event) and "API key" in line for line in caplog.messages)

@@ -1,12 +1,9 @@
 """The one shape of every error, and the one way in which an answer is written."""
 
 import json
-import logging
 import math
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
@@ -15,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from afterword import errors
+from afterword.logs import logger, trace_of
 
-log = logging.getLogger("afterword.server")
+log = logger("afterword.server")
 
 STATUSES = {
     400: ("malformed", "The request cannot be read."),
@@ -77,7 +75,7 @@ def failure(error: Exception) -> Response:
         case errors.StoreUnavailable() | errors.StoreVersionError():  # these name the database, and quote no row
             log.warning("store unavailable", extra={"cause": str(error)})
             return _shaped(503, STATUSES[503][1], {"Retry-After": "1"})
-    log.error("request failed", extra={"error": _where(error)})
+    log.error("request failed", extra={"error": trace_of(error)})
     return _shaped(500, STATUSES[500][1])
 
 
@@ -90,8 +88,3 @@ def _told(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "json_invalid":
         return f"the body is not JSON: {problem['ctx']['error']} at character {problem['loc'][-1]}"
     return f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: {problem['msg']}"
-
-
-def _where(error: Exception) -> str:
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
-    return f"{type(error).__name__} at " + " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)

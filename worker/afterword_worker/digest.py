@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from afterword import tracing
 from afterword.errors import StoreUnavailable
+from afterword.logs import trace_of
 from afterword.store import batches, owners, related, spending
 from afterword.store.batches import Backlog, Outcome
 from afterword.store.candidates import Query
@@ -18,7 +19,6 @@ from afterword_worker.batch import Batch
 from afterword_worker.calls import Calls
 from afterword_worker.embedding import Embedding
 from afterword_worker.faults import Fault, Kind, backoff
-from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
 from afterword_worker.recovery import PutOff, SetAside, recover
 from afterword_worker.reply import Reply

@@ -6,10 +6,10 @@ import time
 from itertools import groupby
 
 from afterword.errors import StoreUnavailable
+from afterword.logs import trace_of
 from afterword.spec import DAY
 from afterword.store import activity, retention
 from afterword.store.profiles import Profile
-from afterword_worker.logs import trace_of
 from afterword_worker.plan import Plan
 from afterword_worker.services import Services
 

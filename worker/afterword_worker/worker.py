@@ -1,7 +1,6 @@
 """The worker, as an application or the command line starts it."""
 
 import asyncio
-import logging
 import os
 import threading
 from collections.abc import Callable
@@ -13,15 +12,15 @@ from pydantic import BaseModel
 
 from afterword.config import DEFAULT_SPEC, load_settings
 from afterword.errors import ConfigError
+from afterword.logs import logger, trace_of
 from afterword.store import specs
 from afterword.store.database import open_database
 from afterword.wakeup import redis_options
-from afterword_worker.logs import trace_of
 
 if TYPE_CHECKING:
     from afterword_worker.plan import Plan
 
-log = logging.getLogger("afterword.worker")
+log = logger("afterword.worker")
 
 _NO_MODEL = """no model is set{}. Give one with --model, AFTERWORD_MODEL or `model` in afterword.toml:
   openai/gpt-4o-mini                          a hosted model, or any other that litellm knows; it needs its API key

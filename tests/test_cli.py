@@ -258,3 +258,16 @@ def test_a_table_wraps_its_widest_columns_and_loses_no_text(capsys):
     lines = (out := capsys.readouterr().out).splitlines()
     assert max(map(cell_len, lines)) <= 120 and (out.count("word"), out.count("語")) == (40, 90)
     assert lines[-2:] == ["  longer  two", "          lines"]
+
+
+@only_sqlite
+def test_ingest_without_a_schema_leaves_the_applications_alone_and_stores_nothing(app):
+    Path("plan.json").write_text('{"title": "Account", "properties": {"plan": {"type": "string"}}}')
+    app.start(schema="plan.json").say("I pay for gold.", profile={"plan": "gold"})
+    app.stop()
+    Path("chat.json").write_text(json.dumps(CHAT))
+
+    assert "keeps Account" in run("ingest", "chat.json", "--user", "ada", status=2)
+
+    assert (app.memory.load("ada").profile, app.memory.status().pending) == ({"plan": "gold"}, 0)
+    assert run("ingest", "chat.json", "--user", "ada", "--schema", "plan.json", "--json")["profile"] == {"plan": "gold"}

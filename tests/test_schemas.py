@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Optional
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 
-from afterword import Memory, SchemaMismatch
+from afterword import ConfigError, Memory, SchemaMismatch
 from tests.conftest import only_sqlite
 from tests.support.chat import assistant, sql, user
 from tests.support.provider import claim
@@ -377,3 +377,49 @@ def test_a_json_schemas_conditions_still_hold(app):
     )
 
     assert profile == {"tea": "Green"}
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"schema": Customer},
+        {"schema": "dynamic"},
+        {"dynamic": True},
+        {"schema": create_model("UserProfile", name=(str, ""))},
+    ],
+)
+def test_a_worker_without_a_schema_does_not_replace_a_published_one(app, given):
+    app.start().start().start(**given).stop()
+    published = sql(app.database, "SELECT published FROM afterword_specs")
+
+    with pytest.raises(ConfigError, match=r"--schema.*afterword:UserProfile"):
+        app.start()
+
+    assert sql(app.database, "SELECT published FROM afterword_specs") == published
+    app.start(schema="afterword:UserProfile")
+    assert app.start().say("I'm a pilot.", profile={"occupation": "pilot"}) == {"occupation": "pilot"}
+
+
+@only_sqlite
+@pytest.mark.parametrize(
+    ("draft", "keyword"),
+    [
+        ("http://json-schema.org/draft-07/schema#", "dependencies"),
+        ("https://json-schema.org/draft/2020-12/schema", "dependentSchemas"),
+    ],
+)
+def test_a_field_does_not_wait_for_those_that_depend_on_it(app, draft, keyword):
+    needs = {"card": {"required": ["city"], "properties": {"age": {"minimum": 18}}}}
+    needs |= {"name": ["city"]} if keyword == "dependencies" else {}
+    fields = {"name": {"type": "string"}, "card": {"type": "string"}, "city": {}, "age": {"type": "integer"}}
+    Path("s.json").write_text(json.dumps({"$schema": draft, "properties": fields, keyword: needs}))
+    app.start(schema="s.json").say("Ada, with a Visa.", profile={"name": "Ada", "card": "Visa"})
+
+    assert app.say("I am 12.", profile={"age": 12}) == {"name": "Ada", "card": "Visa"}
+
+
+@only_sqlite
+def test_a_default_may_be_infinite(app):
+    app.start(schema=create_model("Buyer", budget=(float, float("inf"))))
+    assert app.say("I can spend 40.", profile={"budget": 40}) == {"budget": 40}

@@ -137,6 +137,8 @@ def test_an_argument_beats_the_environment_which_beats_the_file(monkeypatch):
         ({"": "[specs.a]\nschema = 's.json'", "s.json": '{"type": 5}'}, "not a valid JSON Schema"),
         ({"": "[specs.a]\nschema = 's.json'", "s.json": '{"name": "Ada"}'}, "has no fields"),
         ({"": "[specs.a]\nschema = 's.json'", "s.json": '{"$ref": "other.json"}'}, "only references within the file"),
+        ({"": "[specs.a]\nschema = 's.json'", "s.json": '{"properties": {"a": {"default": NaN}}}'}, "not finite"),
+        ({"": "[specs.a]\nschema = 's.json'", "s.json": '{"properties": {"a": {"maximum": 1e999}}}'}, "not finite"),
         ({"": "[specs.a]\nprompts.batch = 'p'", "p": "{{ mesages }}"}, "unknown variable mesages"),
         ({"": "[specs.a]\nprompts.batch = 'p'", "p": "Hello"}, "would never see the conversation"),
         ({"": "[specs.a]\nprompts.system = 'p'", "p": "\n{% if"}, "p, line 2"),

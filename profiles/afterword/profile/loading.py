@@ -10,6 +10,7 @@ from afterword.config import Spec, read_text
 from afterword.errors import ConfigError
 from afterword.profile.default import UserProfile
 from afterword.profile.schema import Schema
+from afterword.text import to_json
 
 
 def load_schema(spec: Spec, folder: Path) -> Schema:
@@ -36,9 +37,12 @@ def _from_file(path: Path, spec: Spec) -> Schema:
         data = json.loads(read_text(path, "the schema"))
         if not isinstance(data, dict):
             raise ConfigError(f"{path} is not a JSON Schema: it must hold an object")
+        to_json(data)
         validators.validator_for(data, Draft202012Validator).check_schema(data)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    except ValueError:
+        raise ConfigError(f"{path} is not valid JSON: it holds a number that is not finite, such as NaN") from None
     except SchemaError as error:
         raise ConfigError(f"{path} is not a valid JSON Schema: at {error.json_path}, {error.message}") from None
     except RecursionError:

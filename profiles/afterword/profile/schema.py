@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from json import dumps, loads
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -32,7 +33,8 @@ class Schema:
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise ConfigError(f"a schema must be a Pydantic model class, not {model!r}")
         try:
-            return cls(model.model_json_schema(by_alias=False), model, dynamic=dynamic)
+            text = dumps(model.model_json_schema(by_alias=False))  # a default may be infinite, which JSON cannot say
+            return cls(loads(text, parse_constant=lambda _: None), model, dynamic=dynamic)
         except (TypeError, NameError, RuntimeError) as error:
             raise ConfigError(f"{model.__name__} has no JSON Schema: {str(error).splitlines()[0]}") from None
 
@@ -163,6 +165,8 @@ def _without_demands(node: Any) -> Any:
     for key, value in node.items():
         if key in ("properties", "patternProperties", "$defs", "definitions"):
             loose[key] = {name: _without_demands(inner) for name, inner in value.items()}
+        elif key in ("dependencies", "dependentSchemas"):  # a list names properties that must be present
+            loose[key] = {name: _without_demands(inner) for name, inner in value.items() if not isinstance(inner, list)}
         elif key in ("items", "additionalProperties", "allOf", "anyOf", "oneOf", "then", "else"):
             loose["anyOf" if key == "oneOf" else key] = _without_demands(value)
         elif key not in ("required", "dependentRequired", "minProperties"):

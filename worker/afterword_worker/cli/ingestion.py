@@ -92,7 +92,7 @@ class Ingestion:
             yield given
 
     def _choose_worker(self, wanted: set[str]) -> None:
-        """At the first record, so that a missing model is refused before anything is stored."""
+        """At the first record, so that a missing model or schema is refused before anything is stored."""
         if self.default_spec is None:
             return
         if any(self.default_spec.values()) or not (self.settings.redis_url or wanted <= self.served):
@@ -104,6 +104,7 @@ class Ingestion:
                     )
             except ConfigError as error:
                 raise ConfigError(f"{error}\n{_LATER}") from None
+            self.worker.publish()
 
     def _waits_for(self, spec: str) -> bool:
         is_ours = self.worker is not None and spec in self.worker.specs
@@ -113,8 +114,6 @@ class Ingestion:
         """A worker within this command finishes all pending work, whoever's it is."""
         ours = self.worker.specs if self.worker else []
         found: dict[str, Estimate] = {}
-        if self.worker:
-            self.worker.publish()
         for name in sorted({*ours, *self.specs}):
             if (estimate := self.loader.estimate(name, all_tenants=name in ours)).messages and name in ours:
                 from afterword_worker.cli.preview import pricing

@@ -62,6 +62,7 @@ def status(connection: Connection, scope: Scope) -> Status:
     def rows(query: Select[*tuple[Any, ...]]) -> list[dict[str, Any]]:
         return [dict(row) for row in connection.execute(query).mappings()]
 
+    waits = load(connection, scope)  # first, so that if nothing is pending, the failures and usage are complete
     workers = fleet.alive(connection)
     served = {spec for worker in workers for spec in worker["specs"]}
     waiting = select(queue.c.spec, queue.c.error.label("cause"), func.sum(queue.c.messages).label("messages"))
@@ -86,7 +87,7 @@ def status(connection: Connection, scope: Scope) -> Status:
     ]
     of_tenant = usage.c.tenant == scope.tenant if scope.tenant else literal(True)
     used = rows(select(*keys, *sums).where(of_tenant).group_by(*keys).order_by(*keys))
-    return Status(**vars(load(connection, scope)), delays=delays, failures=failures, workers=workers, usage=used)
+    return Status(**vars(waits), delays=delays, failures=failures, workers=workers, usage=used)
 
 
 def _rejected(scope: Scope) -> Select[*tuple[Any, ...]]:

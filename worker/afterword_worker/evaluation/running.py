@@ -67,7 +67,6 @@ class _Trial:
             part = [_numbered(self.case.messages[place], place) for place in range(start, self.cuts[0])]
             self.memory.enqueue(part, _USER, _SESSION, turn_id=str(start), final=True)
             return None
-        state = self.memory.status()  # its parts are read one by one, so the last commit may have come in between
         said = {
             (entry.field, str(entry.value)): entry.message_id
             for entry in self.memory.history(_USER)

@@ -14,8 +14,9 @@ from afterword.store import status
 from afterword_worker.evaluation import running
 from afterword_worker.evaluation.cases import read_cases
 from afterword_worker.evaluation.scoring import interval, matches
+from tests.conftest import only_sqlite
 from tests.support.chat import turn
-from tests.support.provider import Error, reply
+from tests.support.provider import MODEL, Error, reply
 from tests.test_cli import _own_logging, lines, run  # noqa: F401
 
 MOVED = turn("I live in Oslo.") + turn("I moved to Turin. I like chess and opera.")
@@ -112,3 +113,12 @@ def test_a_label_is_met_by_its_other_spellings_and_by_no_other_number():
 
 def test_the_interval_is_wilsons():
     assert (interval(5, 20), interval(0, 10)) == ((0.112, 0.469), (0, 0.277))
+
+
+@only_sqlite
+@pytest.mark.parametrize(("prices", "shown"), [("", "price unknown"), ("input_price = 0\noutput_price = 0", "$0.0000")])
+def test_an_unknown_price_is_told_from_a_free_model(app, prices, shown):
+    app.start(f'[models."{MODEL}"]\n{prices}').say("Hi")
+    Path("cases.jsonl").write_text(lines(CASES[:1]))
+    assert shown in run("status")
+    assert shown in run("eval", "cases.jsonl")

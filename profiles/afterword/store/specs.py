@@ -32,6 +32,11 @@ def pricing(connection: Connection, name: str) -> dict[str, Any]:
     return connection.scalar(select(specs.c.pricing).where(specs.c.name == name)) or {}
 
 
+def free_models(connection: Connection) -> set[str]:
+    every = connection.scalars(select(specs.c.pricing))
+    return {known["model"] for known in every if known and known.get("prices") == [0, 0]}
+
+
 def set_pricing(connection: Connection, name: str, known: dict[str, Any]) -> None:
     connection.execute(update(specs).where(specs.c.name == name).values(pricing=known))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, func, literal, select
 
-from afterword.store import fleet
+from afterword.store import fleet, specs
 from afterword.store.backlog import Scope
 from afterword.store.tables import Now, messages, queue, rejects, sessions, usage, users, work
 
@@ -27,6 +27,8 @@ class Load:
 
 @dataclass(frozen=True)
 class Status(Load):
+    """A `cost` in `usage` is in dollars, and None if the model's price is not known."""
+
     delays: list[dict[str, Any]]
     failures: list[dict[str, Any]]
     workers: list[dict[str, Any]]
@@ -87,6 +89,9 @@ def status(connection: Connection, scope: Scope) -> Status:
     ]
     of_tenant = usage.c.tenant == scope.tenant if scope.tenant else literal(True)
     used = rows(select(*keys, *sums).where(of_tenant).group_by(*keys).order_by(*keys))
+    if any(not row["cost"] for row in used):  # a call at an unknown price adds nothing to the cost, like a free one
+        free = specs.free_models(connection)
+        used = [row if row["cost"] or row["model"] in free else row | {"cost": None} for row in used]
     return Status(**vars(waits), delays=delays, failures=failures, workers=workers, usage=used)
 
 

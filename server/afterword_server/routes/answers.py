@@ -58,7 +58,7 @@ class ModelUsage:
     calls: int
     input_tokens: int
     output_tokens: int
-    cost: float
+    cost: float | None
 
 
 @dataclass(frozen=True)

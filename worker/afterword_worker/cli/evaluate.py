@@ -13,7 +13,7 @@ from afterword.errors import ConfigError, InvalidInput, choices
 from afterword.profile.lines import shown
 from afterword.text import plural, to_json
 from afterword_worker.cli import options
-from afterword_worker.cli.output import echo_json, printable, start_logging, table
+from afterword_worker.cli.output import dollars, echo_json, printable, start_logging, table
 
 _LISTED = 30
 
@@ -86,7 +86,7 @@ def _headline(found: dict[str, Any]) -> dict[str, str]:
         "stale values": f"{found['stale']:,}",
         "calls": f"{found['calls']:,} for {plural(found['turns'], 'turn')}",
         "tokens": f"{found['input_tokens']:,} in, {found['output_tokens']:,} out",
-        "cost": f"${found['cost']:,.4f}",
+        "cost": dollars(found["cost"]),
         "a conversation": f"{found['median_seconds']:g} s, at most {found['longest_seconds']:g} s",
     }
 

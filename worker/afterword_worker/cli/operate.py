@@ -10,7 +10,7 @@ from afterword.config import load_settings
 from afterword.store.database import open_database
 from afterword.text import plural
 from afterword_worker.cli import lasting, options
-from afterword_worker.cli.output import duration, echo_json, table
+from afterword_worker.cli.output import dollars, duration, echo_json, table
 from afterword_worker.worker import Worker
 
 
@@ -73,7 +73,7 @@ def status(tenant: str | None, as_json: bool) -> None:
             (
                 *(row[key] for key in ("tenant", "spec", "model")),
                 *(f"{row[key]:,}" for key in ("calls", "input_tokens", "output_tokens")),
-                f"${row['cost']:,.4f}",
+                dollars(row["cost"]),
             )
             for row in state.usage
         ],

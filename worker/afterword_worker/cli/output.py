@@ -52,6 +52,10 @@ def short(text: str) -> str:
     return text if len(text) <= 600 else f"{text[:400]} […] {text[-150:]}"
 
 
+def dollars(cost: float | None) -> str:
+    return "price unknown" if cost is None else f"${cost:,.4f}"
+
+
 def duration(seconds: float) -> str:
     unit, size = next((pair for pair in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= pair[1] * 2), ("s", 1))
     return f"{seconds / size:.0f} {unit}"

@@ -9,7 +9,7 @@ from typing import Any
 from afterword import DigestFailed, Memory
 from afterword.messages import Message
 from afterword_worker.evaluation.cases import Case
-from afterword_worker.evaluation.scoring import Result, Stored, mark
+from afterword_worker.evaluation.scoring import Result, Stored, mark, total
 from afterword_worker.worker import Worker
 
 _USER = _SESSION = "eval"
@@ -77,7 +77,7 @@ class _Trial:
             for value in self.memory.explain(_USER).values
         ]
         usage = {
-            key: sum(row[key] for row in state.usage) for key in ("calls", "input_tokens", "output_tokens", "cost")
+            key: total([row[key] for row in state.usage]) for key in ("calls", "input_tokens", "output_tokens", "cost")
         }
         return Result(
             self.case.id,

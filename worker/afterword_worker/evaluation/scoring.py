@@ -44,7 +44,7 @@ class Result:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cost: float = 0
+    cost: float | None = 0
     seconds: float = 0
     error: str | None = None
 
@@ -99,6 +99,11 @@ def interval(right: int, of: int) -> tuple[float, float]:
     return round(max((middle - spread) / (of + 3.84), 0), 3), round(min((middle + spread) / (of + 3.84), 1), 3)
 
 
+def total(amounts: Sequence[Any]) -> Any:
+    """None if any is not known."""
+    return None if None in amounts else sum(amounts)
+
+
 def report(results: Sequence[Result]) -> dict[str, Any]:
     by_field = defaultdict[str, list[Mark]](list)
     for each in (each for result in results for each in result.marks):
@@ -111,7 +116,7 @@ def report(results: Sequence[Result]) -> dict[str, Any]:
         "interval": interval(exact, len(results)),
         **_rates([each for marks in by_field.values() for each in marks]),
         "fields": {name: _rates(marks) for name, marks in sorted(by_field.items())},
-        **{name: sum(getattr(result, name) for result in results) for name in totals},
+        **{name: total([getattr(result, name) for result in results]) for name in totals},
         "median_seconds": round(median([result.seconds for result in results] or [0]), 2),
         "longest_seconds": round(max((result.seconds for result in results), default=0), 2),
         "misses": [{"id": r.id, **vars(each)} for r in results for each in r.marks if each.verdict != "right"],

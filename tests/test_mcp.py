@@ -173,3 +173,16 @@ def test_an_outage_does_not_name_the_database(database, tmp_path):
             return await call(client, "read_profile")
 
     assert asyncio.run(use()) == "Error: memory is unavailable for now; go on without it"
+
+
+def test_forget_goes_by_a_spec_that_only_the_workers_declare(api, app):
+    app.start('[specs.crm]\nread_only = ["name"]')
+    app.memory.set("ada", "name", "Ada", spec="crm")
+
+    async def use():
+        async with over_http(api, api.admin, user_id="ada", spec="crm") as client:
+            stored = (await call(client, "remember", text="Likes tea"))["remembered"]
+            assert await call(client, "forget", id=stored["id"]) == {"forgotten": True}
+            assert "nothing was forgotten" in await call(client, "forget", field="name")
+
+    asyncio.run(use())

@@ -16,7 +16,6 @@ from starlette.types import Receive, Scope, Send
 
 from afterword import AfterwordError, Memory, StoreUnavailable, StoreVersionError
 from afterword.client.base import Namespaces
-from afterword.config import DEFAULT_SPEC
 from afterword.store import keys
 from afterword.tools import Definition, Result, Tools
 from afterword_server.access import caller_of
@@ -52,8 +51,6 @@ def tools_for(
         )
     agent = caller.as_agent(user, namespace)
     readable = agent.memory._view(user, namespace or agent.grant.namespaces, spec).namespaces
-    if (spec or DEFAULT_SPEC) not in agent.memory._settings.specs:  # then its read-only fields are not known here
-        without = [*without, "forget"]
     bound: dict[str, Any] = {"namespace": readable, "agent_id": agent.grant.agent_id, "spec": spec, "without": without}
     return Tools(agent.memory, user, session_id, read_only=read_only or not caller.grant.has("write"), **bound)
 

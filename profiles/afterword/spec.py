@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from afterword.config import Settings, Spec, read_text
-from afterword.profile.fold import Path, under
+from afterword.profile.fold import Path, within
 from afterword.profile.schema import Schema
 from afterword.text import to_json
 from afterword.wording import Wording
@@ -54,7 +54,7 @@ class Published:
         return self.summary or self.profile or self.facts or self.entities
 
     def is_read_only(self, field: str) -> bool:
-        return any(under(tuple(field.split(".")), tuple(name.split("."))) for name in self.read_only)
+        return any(within(field, name) for name in self.read_only)
 
     def oldest(self, now: float) -> float:
         """A summary or a learned item that was last touched before this has expired."""

@@ -162,11 +162,9 @@ class Tools:
                 act.item(read_id(id, "id"), self._session)
 
         try:
-            memory._database.at_length(forget, write=True)
+            memory._remove(forget)
         except NotFound:
             raise InvalidInput("this user has no such memory; take an id or a field from another memory tool") from None
-        memory._database.scrub(rewrite=False)
-        memory._wake()
         return {"forgotten": True}
 
     def _latest(self, session: str | None) -> list[Item]:

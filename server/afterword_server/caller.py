@@ -10,9 +10,9 @@ from afterword.client.base import Namespaces, read_namespaces
 from afterword.knowledge.item import AGENT
 from afterword.messages import read_id
 from afterword.profile.edits import Action
+from afterword.profile.fold import within
 from afterword.spec import Published
 from afterword.store import editing, owners, profiles, specs, transfer
-from afterword.store.changelog import within
 from afterword.store.editing import Editor
 from afterword.store.keys import END_USER, SHARED, Grant
 from afterword.store.profiles import Profile

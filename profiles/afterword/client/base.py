@@ -7,9 +7,10 @@ from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from afterword.client.embedders import Embedders
-from afterword.config import Settings
+from afterword.config import DEFAULT_SPEC, Settings
 from afterword.errors import InvalidInput, StoreUnavailable
 from afterword.messages import read_id
 from afterword.profile.schema import Schema
@@ -25,6 +26,7 @@ log = logging.getLogger("afterword")
 
 APPLICATION = "application"
 Namespaces = str | Sequence[str] | None
+R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -58,6 +60,13 @@ def read_namespaces(given: Namespaces) -> list[str]:
 
 
 class Base:
+    @classmethod
+    def _of(cls, settings: Settings) -> Self:
+        """For settings that are loaded already."""
+        client = cls.__new__(cls)
+        client._set_up(settings, "default", None, DEFAULT_SPEC, best_effort=False)
+        return client
+
     def _set_up(
         self, settings: Settings, tenant: str, schema: type[BaseModel] | None, spec: str, best_effort: bool
     ) -> None:
@@ -111,6 +120,13 @@ class Base:
     def _published(self, spec: str | None) -> Published:
         name = self._spec if spec is None else read_id(spec, "spec")
         return self._database.read(specs.resolve, [name], self._assumed)[0]
+
+    def _remove(self, forget: Callable[[Connection], R]) -> R:
+        """What is forgotten also leaves SQLite's log, and may give the workers a summary to write again."""
+        removed = self._database.at_length(forget, write=True)
+        self._database.scrub(rewrite=False)
+        self._wake()
+        return removed
 
     def _wake(self, delay: float = 0) -> None:
         if self._wakeups:

@@ -130,10 +130,7 @@ class Control(Base):
                 else act.value(published, read_id(field, "field"), plain(value))
             )
 
-        removed = self._database.at_length(forget, write=True)
-        self._database.scrub(rewrite=False)
-        self._wake()
-        return removed
+        return self._remove(forget)
 
     def _history(
         self,

@@ -97,10 +97,7 @@ class Explicit(Base):
                 return ItemForgetting(connection, self.tenant, str(author.space.user_id), self._assumed).item(entry)
             return Removed({"messages": 0, "changes": act.delete(entry), "summaries": 0})
 
-        removed = self._database.at_length(delete, write=True)
-        self._database.scrub(rewrite=False)
-        self._wake()
-        return removed
+        return self._remove(delete)
 
     @_unstored
     def add_entity(

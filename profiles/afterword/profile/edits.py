@@ -18,7 +18,7 @@ def plan(action: Action, field: str, value: Any, pin: bool, schema: Schema, stat
     path = defined[0].path if defined else locate(field, schema, state)
     held = _under(state.values, path)
     if action == "unpin":
-        if above := next((other for other in state.pins if other == path[: len(other)] != path), None):
+        if above := next((other for other in state.pins if other != path and under(path, other)), None):
             raise InvalidInput(f"{field} is pinned as a part of {'.'.join(above)}; unpin that")
         return [Change("unpin", path)]
     if action == "pin":

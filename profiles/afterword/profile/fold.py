@@ -146,6 +146,11 @@ def under(path: Path, prefix: Path) -> bool:
     return path[: len(prefix)] == prefix
 
 
+def within(name: str, field: str) -> bool:
+    """`under`, for names with dots."""
+    return under(tuple(name.split(".")), tuple(field.split(".")))
+
+
 def _overlaps(path: Path, pins: Sequence[Path]) -> bool:
     return any(under(path, pin) or under(pin, path) for pin in pins)
 
@@ -185,7 +190,7 @@ class _Tree:
     def apply(self, change: Change) -> None:
         name = change.path[-1]
         if change.op in ("pin", "unpin"):
-            self.pins = [pin for pin in self.pins if pin[: len(change.path)] != change.path]
+            self.pins = [pin for pin in self.pins if not under(pin, change.path)]
             self.pins += [change.path] * (change.op == "pin")
         elif change.op == "define":
             pass

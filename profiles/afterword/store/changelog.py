@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Select, select, tuple_
 
 from afterword.messages import local_time
 from afterword.profile import edits
-from afterword.profile.fold import State, under
+from afterword.profile.fold import State, within
 from afterword.spec import Published
 from afterword.store import owners
 from afterword.store.owners import Space
@@ -94,11 +94,6 @@ def timeline(connection: Connection, space: Space, spec: Published, cursor: str 
         for row in rows[:size]
     ]
     return Listing(found, _next(rows, size))
-
-
-def within(name: str, field: str) -> bool:
-    """`under`, for names with dots."""
-    return under(tuple(name.split(".")), tuple(field.split(".")))
 
 
 def _of(owner: AnyRow, spec: Published) -> Select[*tuple[Any, ...]]:

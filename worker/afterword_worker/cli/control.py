@@ -6,8 +6,9 @@ import click
 
 from afterword import Memory
 from afterword.knowledge.item import Kind
+from afterword.profile.fold import within
 from afterword.profile.lines import profile_lines, shown
-from afterword.store.changelog import Entry, within
+from afterword.store.changelog import Entry
 from afterword.text import plural
 from afterword_worker.cli import options
 from afterword_worker.cli.output import echo_json, printable, table

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from afterword import ConfigError, Memory
-from afterword.config import DEFAULT_SPEC, Settings, load_settings
+from afterword.config import Settings, load_settings
 from afterword.store import keys
 from afterword_worker.cli import lasting, options
 from afterword_worker.cli.keys import DEFAULT_PORT, new_link
@@ -36,8 +36,7 @@ def serve(port: int | None, host: str | None, worker: bool | None, log_format: s
     with lasting.until_stopped(log_format), ExitStack() as stack:
         digesting = _worker(settings, spec) if (not settings.redis_url if worker is None else worker) else None
         listener = stack.enter_context(listen(host, DEFAULT_PORT if port is None else port))
-        memory = stack.enter_context(Memory())
-        memory._set_up(settings, "default", None, DEFAULT_SPEC, best_effort=False)
+        memory = stack.enter_context(Memory._of(settings))
         is_new = all(key.kind == "link" for key in memory._database.read(keys.listed, None))
         server = server_for(create_app(memory))
         if digesting:

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
+from sqlalchemy import event
 
 from afterword import ConfigError, InvalidInput, Memory
 from tests.conftest import only_sqlite
@@ -224,3 +225,14 @@ def test_a_grown_turn_that_repeats_an_answer_keeps_its_order(memory, earlier):
     for size in (2, 4, 4, 5):
         memory.enqueue([*earlier, *said[:size]], "ada", "s1", turn_id="t1")
     assert history(memory) == [*earlier, *said]
+
+
+@only_sqlite
+@pytest.mark.parametrize("said", [turn("Again"), [user("Again")], [assistant("Noted.")]])
+def test_a_new_turn_id_spares_reading_the_sessions_end(memory, said):
+    memory.enqueue(turn("Again"), "ada", "s1", turn_id="1")
+    statements = []
+    event.listen(memory._database.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
+
+    assert memory.enqueue(said, "ada", "s1", turn_id="2").stored == len(said)
+    assert sum("FROM afterword_messages" in statement for statement in statements) == 1

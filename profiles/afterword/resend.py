@@ -53,6 +53,11 @@ def recognise(
     return {places[index]: seq for index, seq in pairs.items()} | known
 
 
+def is_lone_turn(incoming: Sequence[Mark]) -> bool:
+    """Whether no history comes with it. Under a new turn id, `recognise` then needs no `tail`."""
+    return "user" not in [mark.role for mark in incoming if mark.role != "system"][1:]
+
+
 def _key(mark: Mark) -> tuple[str | None, str]:
     return None if mark.role == "system" else mark.id, mark.fingerprint
 

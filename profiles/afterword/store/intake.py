@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from afterword import tokens
 from afterword.history import SHORTENED
 from afterword.messages import Message
-from afterword.resend import Mark, recognise
+from afterword.resend import Mark, is_lone_turn, recognise
 from afterword.spec import Published
 from afterword.store import owners, schedule, specs
 from afterword.store.tables import LIVE, AnyRow, messages, sessions
@@ -162,12 +162,13 @@ def _resent(
     users, first = sum(mark.role == "user" for mark in marks), None
     if session.last_seq:
         where = {"session": session.id}
+        if turn_id is not None:
+            turn = sorted(connection.execute(_TURN, where | {"turn_id": turn_id}), key=lambda row: row.seq)
         if users > 1:  # a resent history may leave out tool traffic, so it is measured in turns
             first = connection.scalar(_TURNS_BACK, where | {"size": users * 2 + 8})
         reach = {"size": 2**31 - 1 if users > 1 else len(marks) + 1, "first": first or 0}
-        tail = connection.execute(_TAIL, where | reach).all()[::-1]
-        if turn_id is not None:
-            turn = sorted(connection.execute(_TURN, where | {"turn_id": turn_id}), key=lambda row: row.seq)
+        if turn_id is None or turn or not is_lone_turn(marks):
+            tail = connection.execute(_TAIL, where | reach).all()[::-1]
         wanted = list({mark.fingerprint for mark in marks if mark.id or mark.role == "system"})
         for start in range(0, len(wanted), _CHUNK):
             anywhere += connection.execute(_ALIKE, where | {"fingerprints": wanted[start : start + _CHUNK]})

@@ -34,13 +34,16 @@ def fleet(workers, delay=0, **settings):
         yield memory, processes, provider, postgres.url()
 
 
+def submit(memory, batches, turns, session="s1", **options):
+    said = (f"I enjoy pastime{n} on weekends, mostly with friends from work. " * 2 for n in range(turns))
+    messages = [message for text in said for message in turn(text, "That sounds fun. " * 7)]
+    for number in range(batches):
+        memory.enqueue(messages, f"u{number}", session, **options)
+
+
 def drain(memory, batches, turns, session="s1"):
     """Seconds from the moment that all batches fall due until the last is committed."""
-    for number in range(batches):
-        said = (f"I enjoy pastime{n} on weekends, mostly with friends from work. " * 2 for n in range(turns))
-        memory.enqueue(
-            [message for text in said for message in turn(text, "That sounds fun. " * 7)], f"u{number}", session
-        )
+    submit(memory, batches, turns, session)
     started = time.monotonic()
     memory.flush(timeout=0)
     while memory.status().pending:  # flush would wait for the vectors too
@@ -99,21 +102,27 @@ def idle():
     return f"{shares[0]:.1f}% of a core with an empty store, {shares[1]:.1f}% with a million messages"
 
 
-def memory_use():
-    with fleet(1, delay=2) as (memory, (process,), provider, _):
-        samples, done = {}, threading.Event()
+def memory_use(batches=10_000):
+    with fleet(1, delay=2) as (memory, (process,), provider, url):
+        samples = []
 
         def sample():
-            while not done.wait(0.2):
-                samples[provider.count] = psutil.Process(process.pid).memory_info().rss / 2**20
+            samples.append((provider.count, psutil.Process(process.pid).memory_info().rss / 2**20))
+            return feeder.is_alive() or provider.count < batches or provider.in_flight
 
-        threading.Thread(target=sample, daemon=True).start()
-        drain(memory, 10_000, 10)
-        done.set()
-    peaks = [max(size for count, size in samples.items() if count <= jobs) for jobs in (2500, 5000, 10_000)]
-    sizes = ", ".join(f"{peak:.0f}" for peak in peaks)
+        submit(memory, ahead := min(batches, 500), 10, "first")
+        memory.flush(timeout=0)
+        # Storing is quicker than digesting, so the worker has a backlog throughout.
+        feeder = threading.Thread(target=submit, args=(memory, batches - ahead, 10), kwargs={"final": True})
+        feeder.start()
+        while sample():
+            time.sleep(0.2)
+        ((vectors,),) = sql(url, "SELECT count(vector) FROM afterword_entries")
+    marks = (batches // 4, batches // 2, batches)
+    peaks = ", ".join(f"{max(size for count, size in samples if count <= mark):.0f}" for mark in marks)
     return (
-        f"peak {sizes} MB after 2,500, 5,000 and 10,000 batches, with up to {provider.most_in_flight} calls in flight"
+        f"peak {peaks} MB after {', '.join(f'{mark:,}' for mark in marks)} batches, with up to "
+        f"{provider.most_in_flight} calls in flight and {vectors:,} vectors made"
     )
 
 

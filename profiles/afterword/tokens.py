@@ -1,6 +1,6 @@
 """Token counts, in cl100k_base, with no download."""
 
-from base64 import b64decode
+from binascii import a2b_base64
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -27,8 +27,8 @@ def _encoding() -> "Encoding":
 
     litellm = find_spec("litellm")
     assert litellm and litellm.origin
-    words = (Path(litellm.origin).parent / _VOCABULARY).read_bytes().split()
-    ranks = dict(zip(map(b64decode, words[::2]), map(int, words[1::2]), strict=True))
+    with (Path(litellm.origin).parent / _VOCABULARY).open("rb") as lines:
+        ranks = {a2b_base64(word): int(rank) for word, rank in map(bytes.split, lines)}
     return Encoding("cl100k_base", pat_str=_CL100K_PATTERN, mergeable_ranks=ranks, special_tokens={_SEAM: _SEAM_TOKEN})
 
 

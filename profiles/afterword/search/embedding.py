@@ -1,5 +1,6 @@
 """Embedders: a local ONNX model, a litellm model, or the application's function. Each loads at its first use."""
 
+import ctypes
 import json
 import os
 import threading
@@ -105,8 +106,11 @@ def _local_model(place: str) -> Callable[[str], Vectors]:
     pooling = Path(vocabulary).parent / "1_Pooling/config.json"
     first_token = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # each keeps what the longest text needed
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    with suppress(OSError, AttributeError, TypeError):  # glibc alone has this; it keeps what parsing the files took
+        ctypes.CDLL(None).malloc_trim(0)
     names = [item.name for item in session.get_inputs()]
 
     def embed(text: str) -> Vectors:

@@ -11,7 +11,8 @@ from afterword.profile.evidence import parts
 
 def item_lines(groups: Sequence[Iterable[Item]], profile: dict[str, Any]) -> list[list[str]]:
     """What an earlier group or the profile has said is left out."""
-    values = [(key, value.casefold()) for key, held in profile.items() for value in parts(held)] if any(groups) else []
+    fields = profile.items() if any(groups) else ()
+    values = [(key.casefold(), value.casefold()) for key, held in fields for value in parts(held)]
     seen: set[str] = set()
     result: list[list[str]] = []
     for items in groups:
@@ -39,5 +40,11 @@ def _dated(item: Item) -> str:
 
 def _is_in_profile(text: str, values: list[tuple[str, str]]) -> bool:
     """Whether a fact has no word of substance but a value and the name of its field."""
-    named = [f"{field} {value}" for field, value in values if value in text]
-    return any(not is_negative(text) and set(content(text)) <= set(content(pair)) for pair in named)
+    return any(_says_only(text, f"{field} {value}") for field, value in values if value in text)
+
+
+def _says_only(text: str, pair: str) -> bool:
+    longest = max([word for word in text.split() if word not in pair and word.isalpha()], key=len, default="")
+    if len(longest) > 4 and content(longest):  # most facts say more, and this one word shows it
+        return False
+    return not is_negative(text) and set(content(text)) <= set(content(pair))

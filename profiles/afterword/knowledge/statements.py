@@ -74,6 +74,7 @@ class Statements:
         """`known` are the facts that the model was shown. A statement may name what they name."""
         self._evidence = evidence
         self._turns = {turn.line: (turn, _Message(turn.line.text)) for turn in evidence.turns}
+        self._questions = {turn.line: _answered(turn) for turn in evidence.turns}
         self._known = Words("\n".join(known))
 
     def is_timed(self, line: Line) -> bool:
@@ -84,8 +85,12 @@ class Statements:
             raise Unsupported(f"it is longer than {MAX_CHARS} characters")
         if not (wanted := content(text)) or not self._turns:
             raise Unsupported("it says nothing about the user")
+        denies = is_negative(text)
         turn, message, own, asked = max(
-            ((turn, said, said.among(wanted), _answered(turn, text, wanted)) for turn, said in self._turns.values()),
+            (
+                (turn, said, said.among(wanted), self._asked(turn, denies, wanted))
+                for turn, said in self._turns.values()
+            ),
             key=lambda found: len(found[2]) + 0.9 * len(found[3] - found[2]),
         )
         asked = asked - own if own or turn.answer in ("yes", "no") else set()
@@ -94,7 +99,8 @@ class Statements:
             undated = content(vocabulary.WRITTEN_DATE.sub(" ", text))
             wanted = [word for word in wanted if word in own or word in undated]
         others = set(wanted) - own - asked
-        borrowed = self._known.among(others).union(*(said.among(others) for _, said in self._turns.values()))
+        sources = [self._known, *(said for _, said in self._turns.values())] if others else []
+        borrowed = set[str]().union(*(source.among(others) for source in sources))
         missing = others - borrowed
         foreign = next((source for source, other in self._evidence.others if any(map(other.has, missing))), None)
         why = f"it appears only in {foreign}" if foreign else "the user did not write it"
@@ -106,21 +112,25 @@ class Statements:
         if _SUPPOSED.match(clause) or (not asked and questions(clause) and not is_of_the_user):
             raise Unsupported("the user only asked or supposed it")
         support = Support(turn.line, sentence[:MAX_CHARS], "inferred" if asked else "stated")
-        if not missing and (asked or is_negative(text) == is_negative(clause)):
+        if not missing and (asked or denies == is_negative(clause)):
             return Checked(text, support, sorted(borrowed))
         stands_alone = not FIRST_PERSON.isdisjoint(words(sentence)) or not (foreign or message.is_english)
         if not reword or not stands_alone or len(clause) > MAX_CHARS or questions(clause) or asked:
             raise Unsupported(why if missing else "the user said the opposite")
         return Checked(clause, support, refused=foreign and why)
 
+    def _asked(self, turn: Turn, denies: bool, wanted: Sequence[str]) -> set[str]:
+        """The words that a statement may take from the question before the turn."""
+        question = self._questions[turn.line]
+        return question.among(wanted) if question and (turn.answer == "no") == denies else set()
 
-def _answered(turn: Turn, text: str, wanted: Sequence[str]) -> set[str]:
-    """The words that the statement may take from the question before it."""
-    if not turn.question.text or turn.answer == "unsure" or (turn.answer == "no") != is_negative(text):
-        return set()
+
+def _answered(turn: Turn) -> Words | None:
+    """The question before the turn, if the turn answers it."""
+    if not turn.question.text or turn.answer == "unsure":
+        return None
     is_open = re.search(r"\b(what|which|where|when|who|how|or)\b", turn.question.text, re.I)
-    is_answered = is_open or turn.answer or not YES.isdisjoint(turn.text.words)
-    return Words(turn.question.text).among(wanted) if is_answered else set()
+    return Words(turn.question.text) if is_open or turn.answer or not YES.isdisjoint(turn.text.words) else None
 
 
 def _clause(sentence: str, wanted: set[str]) -> str:

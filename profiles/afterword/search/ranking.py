@@ -45,8 +45,8 @@ def scores(found: Candidates, holds: Flags, weights: Floats, query: str) -> Floa
     near = itself = holds.astype(np.float64)
     for step, worth in _NEAR.items():
         near = np.maximum(near, worth * _beside(found, itself, step))
-    _, session = np.unique(found.session, return_inverse=True)
-    anywhere = np.array([np.bincount(session, row)[session] > 0 for row in holds]).reshape(holds.shape)
+    _, starts, session = np.unique(found.session, return_index=True, return_inverse=True)
+    anywhere = np.logical_or.reduceat(holds, starts, axis=1)[:, session]
     own, around, in_session = ((share[:, None] * rows).sum(axis=0) for rows in (holds, near, anywhere))
     # A long text holds many words by chance.
     by_words = (own + 5 * around + 2 * np.where(is_message, in_session, own)) / np.maximum(found.size / 80, 1) ** 0.3

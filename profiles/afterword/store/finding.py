@@ -13,7 +13,7 @@ from afterword.search.terms import keywords
 from afterword.spec import DAY
 from afterword.store import candidates, reading
 from afterword.store import tables as t
-from afterword.store.candidates import Candidates, Query
+from afterword.store.candidates import Candidates, Ids, Query
 from afterword.store.matching import among
 from afterword.store.reading import View
 from afterword.store.tables import UNEMBEDDED, AnyRow
@@ -60,7 +60,7 @@ def find(connection: Connection, view: View, query: Query, owners: Sequence[AnyR
     found = ranking.Candidates(**shape, stale=stale, cosine=cosine[order], typical=typical)
 
     holders = [np.concatenate(some) for some in zip(*(each.postings for each in gathered), strict=True)]
-    holds = np.array([np.isin(ids, some) for some in holders], bool).reshape(len(wanted), len(rows))
+    holds = _holds(ids, holders)
     is_large = any(each.is_large for each in gathered)
     counts, total = (map(len, holders), candidates.SCAN * 4) if is_large else (holds.sum(axis=1), len(rows))
     weights = np.array([ranking.rarity(count, total) if count else 0 for count in counts], np.float64)
@@ -71,3 +71,14 @@ def find(connection: Connection, view: View, query: Query, owners: Sequence[AnyR
     items = reading.items(connection, view, owners, reading.whole(among(t.entries.c.id, chosen))) if chosen else {}
     hits = [replace(items[number], score=score) for number, score in chosen.items() if number in items]
     return Found(hits, ids[(traits["embedder"] == UNEMBEDDED) & (traits["session"] == 0)].tolist())
+
+
+def _holds(ids: Ids, holders: Sequence[Ids]) -> ranking.Flags:
+    """For each keyword, which of `ids` are among its holders. A batch has hundreds, so all are looked up at once."""
+    holds = np.zeros((len(holders), len(ids)), bool)
+    if holders:
+        every, order = np.concatenate(holders), np.argsort(ids)
+        places = order[np.searchsorted(ids[order], every) % len(ids)]
+        keyword, found = np.repeat(np.arange(len(holders)), list(map(len, holders))), ids[places] == every
+        holds[keyword[found], places[found]] = True
+    return holds

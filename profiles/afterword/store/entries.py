@@ -34,6 +34,7 @@ TRAITS = {
     "learned": "?",
 }  # struct's codes
 _pack = Struct("<" + "".join(TRAITS.values())).pack
+_COLUMNS = frozenset(t.entries.c.keys())
 _NEW_TERMS = insert(t.terms)
 _THESE = and_(*(t.entries.c[name] == bindparam(name) for name in ("owner", "spec", "generation")))
 _THESE &= t.entries.c.key.in_(bindparam("keys", expanding=True))
@@ -186,7 +187,7 @@ def _add(
         row: dict[str, Any] = dict.fromkeys(("at", "first_at", "rank"), entry.at)
         row |= {"key": entry.key, "kind": entry.kind, "text": entry.text, "data": entry.data} | entry.columns
         traits = {"about": entry.at, "size": len(found)} | row
-        row = {name: value for name, value in row.items() if name in t.entries.c}
+        row = {name: value for name, value in row.items() if name in _COLUMNS}
         row["traits"] = _pack(*(traits.get(name, 0) for name in TRAITS))
         is_sought = generation == LIVE and entry.kind != "relation" and row.get("current", True)
         rows.append(common | row | {"embedder": UNEMBEDDED if is_sought else None} | kept.get(entry.key, {}))

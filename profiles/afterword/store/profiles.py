@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from math import inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, insert, select, update
@@ -16,6 +17,7 @@ from afterword.store import owners
 from afterword.store.tables import LIVE, AnyRow, changes, profiles
 
 _FIELDS = tuple(field.name for field in fields(Change) if field.compare)
+_cells = attrgetter(*_FIELDS)
 _KEY = {"owner": "of", "spec": "under", "generation": "era"}  # an update cannot bind a parameter by a column's name
 IS_OWN = and_(*(changes.c[name] == bindparam(bound) for name, bound in _KEY.items()))
 _APPLIED = (
@@ -163,10 +165,6 @@ def cache(connection: Connection, profile: Profile, state: State, now: float, **
 
 def change_of(cells: Sequence[Any] | AnyRow) -> Change:
     return Change(cells[0], tuple(cells[1]), *cells[2:])
-
-
-def _cells(change: Change) -> list[Any]:
-    return [getattr(change, name) for name in _FIELDS]
 
 
 def _state(data: dict[str, Any]) -> State:

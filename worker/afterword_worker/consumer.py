@@ -62,8 +62,8 @@ class Consumer(Worker):
                 try:
                     await self.main()
                 except (RedisError, OSError) as error:
-                    failures = failures + 1 if "redis" in self._engine.outages else 0
-                    self._engine.note("redis", error)
+                    failures = failures + 1 if "redis" in self._engine.heartbeat.outages else 0
+                    self._engine.heartbeat.note("redis", error)
                     await asyncio.sleep(backoff(failures, 3))
         finally:
             await self.pool.connection_pool.disconnect()
@@ -72,11 +72,11 @@ class Consumer(Worker):
         """Whether a producer's job is waiting to be stored, as far as Redis can say."""
         with suppress(RedisError, OSError):
             due = await self.pool.zrangebyscore(self.queue_name, "-inf", time.time() * 1000)
-            return not self._engine.outages and any(not is_wakeup(job) for job in due)
+            return not self._engine.heartbeat.outages and any(not is_wakeup(job) for job in due)
         return False
 
     async def start_jobs(self, job_ids: list[bytes]) -> None:
-        self._engine.note("redis", None)
+        self._engine.heartbeat.note("redis", None)
         wakeups = [job for job in job_ids if is_wakeup(job) and job.decode() not in self.tasks]
         await super().start_jobs(wakeups)
         if turns := [job for job in job_ids if not is_wakeup(job)]:
@@ -103,7 +103,7 @@ class Consumer(Worker):
                     await done.delete(key, retry_key_prefix.encode() + job_id).execute()
                     await lock.reacquire()
         except StoreUnavailable as error:
-            self._engine.note("database", error)
+            self._engine.heartbeat.note("database", error)
             await self._keep_from_expiring()
         finally:
             with suppress(RedisError, OSError):

@@ -7,9 +7,12 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from afterword.config import ModelSettings, Settings
+from afterword.errors import ConfigError
 from afterword_worker.faults import Fault, backoff
 from afterword_worker.plan import Plan
 
@@ -98,6 +101,27 @@ class Route:
         most = 1 if self.is_down else self.provider.model.concurrency
         free = most is None or self.provider.in_flight < most
         return free and all(gate.is_open for gate in self.gates) and time.monotonic() >= self.provider.held_until
+
+
+def connect(plans: Iterable[Plan], settings: Settings) -> dict[str, list[Route]]:
+    """For each spec that needs a model, its own and then its fallbacks. Specs with the same model share its state."""
+    providers: dict[tuple[str, str | None], Provider] = {}
+    routes: dict[str, list[Route]] = {}
+    for plan in (plan for plan in plans if plan.needs_model):
+        from afterword_worker.llm import Model
+
+        assert plan.spec.model
+        for key in [(plan.spec.model, plan.spec.api_base), *((model, None) for model in plan.spec.fallback_models)]:
+            if key not in providers:
+                providers[key] = Provider(Model(*key, settings.models.get(key[0]) or ModelSettings()))
+            model = providers[key].model
+            if settings.daily_spend_limit is not None and None in model.prices:
+                raise ConfigError(
+                    f"daily_spend_limit is set, but the price of {model.name} is not known; give input_price and "
+                    f'output_price, in dollars a million tokens, under [models."{model.name}"]'
+                )
+            routes.setdefault(plan.name, []).append(Route(plan, providers[key], model.modes[0], Gate(key[0])))
+    return routes
 
 
 def choose(routes: list[Route]) -> Route | None:

@@ -22,14 +22,3 @@ def locomo_sessions(data, sample="conv-26", sessions=5, named=False):
                 for line in chat[f"session_{number}"]
             ],
         )
-
-
-def woz_dialogues(data):
-    """Yields (messages, the user's wishes after the last turn)."""
-    for dialogue in json.loads(next((data / "woz2").glob("woz_*_en.json")).read_bytes()):
-        messages = []
-        for turn in dialogue["dialogue"]:
-            messages += [{"role": "assistant", "content": turn["system_transcript"]}]
-            messages += [{"role": "user", "content": turn["transcript"]}]
-        informed = (pair for belief in turn["belief_state"] if belief["act"] == "inform" for pair in belief["slots"])
-        yield messages, {slot.replace(" ", "_"): value for slot, value in informed}

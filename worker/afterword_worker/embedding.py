@@ -14,13 +14,13 @@ import numpy as np
 
 from afterword.config import DEFAULT_EMBEDDER, NO_EMBEDDER
 from afterword.errors import StoreUnavailable
+from afterword.logs import trace_of
 from afterword.search.embedding import EmbeddingFailed, embedder_for
 from afterword.search.vectors import Vectors, stored, tag
 from afterword.store import embeddings, fleet
 from afterword.store.embeddings import Embedded
 from afterword.store.tables import FAILED, UNEMBEDDED
 from afterword_worker.faults import backoff
-from afterword_worker.logs import trace_of
 from afterword_worker.services import Services
 
 log = logging.getLogger("afterword.worker")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
-_MAX_ITEMS, _MAX_CHARS = {"": 8, "aliases": 2, "attributes": 3}, {"": 200, "summary": 700, "topics": 40, "replaces": 20}
+_MAX_ITEMS = {"": 8, "list": 4}
+_MAX_CHARS = {"": 200, "summary": 700, "topics": 40, "replaces": 20, "aliases": 40, "attributes": 100}
 
 
 def _folder(name: str) -> Path:

@@ -2,6 +2,9 @@
 
 The profile has one slot for each field and no quotes: small models fill slots far better than they list edits, and
 code can find a copied value in the user's messages by itself. Only what is implied or taken back needs a quote.
+A field of one free text is asked for as a list too, of which the last counts: asked for one value, a small model gives
+the user's first wish and overlooks the change of mind. The summary comes first: after a profile, such a model
+leaves it empty or answers as the assistant.
 
 The schema that is sent keeps to what every provider takes: closed objects, every property required, no bounds, no
 formats and few unions. The user's own schema is enforced afterwards, in code.
@@ -27,6 +30,7 @@ _KNOWLEDGE = ("facts", "entities", "relations")
 _LISTS = {"topics": "[;,]", "aliases": "[;,]", "attributes": r";|,(?=[^,:;]+: )"}
 _MAX_UNIONS = 16  # Anthropic's limit; past it, an empty list stands for null
 _TEXT = {"type": "string"}
+_TEXTS = {"$ref": "#/$defs/list"}  # every call pays for the schema, and this is shorter than what it stands for
 _WORDS = {"integer": "whole number", "number": "number", "boolean": "true or false"}
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "ISO date and time", "time": "HH:MM", "duration": "ISO duration"}
 
@@ -51,25 +55,25 @@ class Shape:
         self._groups = {".".join(slot.path[:size]) for slot in self.slots for size in range(1, len(slot.path))}
 
         parts: dict[str, Any] = {"summary": _TEXT} if summary else {}
-        if spec.facts:  # after a profile, with its many empty slots, a small model leaves this list empty too
+        if self.slots:
+            nullable = sum(slot.kind == "one" and _value(slot.node) != _TEXT for slot in self.slots) <= _MAX_UNIONS
+            parts["profile"] = _object({slot.name: _slot(slot, nullable) for slot in self.slots})
+        if spec.facts:
             quote = ["quote"] if spec.language else []  # a translation cannot be found in the user's words
             parts["facts"] = _records("text", *quote, "topics", "date", "until", "replaces")
-        if self.slots:
-            nullable = sum(slot.kind == "one" for slot in self.slots) <= _MAX_UNIONS
-            parts["profile"] = _object({slot.name: _slot(slot, nullable) for slot in self.slots})
         if self.dynamic:
             kind = {"type": "string", "enum": list(TYPES)}
             parts["fields"] = _array(_object({"name": _TEXT, "value": _TEXT, "type": kind, "description": _TEXT}))
         claims = ["implied"] * bool(schema) + ["retracted"] * bool(schema or spec.facts)
         parts |= dict.fromkeys(claims, _array({"$ref": "#/$defs/claim"}))
         if spec.entities:
-            parts["entities"] = _records("name", "type", "description", aliases=_array(_TEXT), attributes=_array(_TEXT))
-            parts["relations"] = _records("source", "relation", "target")
+            parts["entities"] = _records("name", "type", "description", "aliases", "attributes")
+            parts["relations"] = _TEXTS
         if summary:
-            parts |= {"notes": _array(_TEXT), "settled": _array({"type": "integer"})}
+            parts |= {"notes": _TEXTS, "settled": _array({"type": "integer"})}
         self.json_schema: Node = _object(parts) | {"title": "Memory"}
-        if claims:
-            self.json_schema["$defs"] = {"claim": _object(dict.fromkeys(("quote", "field", "value"), _TEXT))}
+        shared = {"claim": _object(dict.fromkeys(("quote", "field", "value"), _TEXT)), "list": _array(_TEXT)}
+        self.json_schema["$defs"] = {name: node for name, node in shared.items() if f"/{name}" in to_json(parts)}
 
     def read(self, data: Any) -> Reply:
         """Lenient within the shape, since each proposal is checked later. Raises ValueError for another shape."""
@@ -98,7 +102,8 @@ class Shape:
         settled = [int(item) for item in _items(data, "settled", int | str) if str(item).isdecimal()]
         asked = self.json_schema["properties"]
         lists = (
-            [_record(item) for item in _items(data, key, dict | str)[:MAX_ITEMS] if key in asked] for key in _KNOWLEDGE
+            [_record(item, key) for item in _items(data, key, dict | str)[:MAX_ITEMS] if key in asked]
+            for key in _KNOWLEDGE
         )
         of_facts = [claim for claim in proposals if claim.retract and "facts" in asked and self._is_fact(claim.field)]
         proposals = [proposal for proposal in proposals[:MAX_PROPOSALS] if proposal not in of_facts]
@@ -147,6 +152,8 @@ def _slot(slot: Slot, nullable: bool) -> Node:
     value = _value(slot.node)
     if slot.kind == "map":
         return _array(_object({"key": _TEXT, "value": value}))
+    if value == _TEXT:
+        return _TEXTS
     if slot.kind == "list" or not nullable:
         return _array(value)
     return {"anyOf": [value, {"type": "null"}]} if len(value) > 1 else {"type": [value["type"], "null"]}
@@ -167,11 +174,13 @@ def _object(properties: dict[str, Any]) -> Node:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _records(*texts: str, **others: Node) -> Node:
-    return _array(_object(dict.fromkeys(texts, _TEXT) | others))
+def _records(*texts: str) -> Node:
+    return _array(_object(dict.fromkeys(texts, _TEXT)))
 
 
-def _record(item: dict[str, Any] | str) -> dict[str, Any]:
+def _record(item: dict[str, Any] | str, kind: str) -> dict[str, Any]:
+    if kind == "relations" and isinstance(item, str):
+        item = dict(zip(("source", "relation", "target"), item.split("|", 2), strict=False))
     given = {"text": item} if isinstance(item, str) else item
     record: dict[str, Any] = {}
     for key, value in given.items():

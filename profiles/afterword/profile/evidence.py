@@ -9,7 +9,16 @@ from afterword.profile.fold import Change
 from afterword.profile.words import FILLERS, HESITANT, MONTHS, NO, YES, Span, Text, questions, sentences, telling, words
 from afterword.text import to_json
 
-_ALSO_YES = ("i am", "i do", "i have", "of course", "that s right", "that is right")
+_ALSO_YES = (
+    "i am",
+    "i do",
+    "i have",
+    "of course",
+    "that s right",
+    "that is right",
+    "that s correct",
+    "that is correct",
+)
 _LONGEST_QUOTE = 400
 _SOURCES = {"assistant": "the assistant's text", "tool": "a tool result", "system": "the system prompt"}
 
@@ -127,6 +136,8 @@ class Evidence:
         if found:
             turn, span = found[0]
             return turn.support(span, "stated" if span.exact else "inferred")
+        if phrase.endswith("?"):  # to answer a question is not to have asked it
+            return None
         agreeing = (turn for turn in self.turns if turn.answer == "yes" and _find(turn.question, phrase))
         return next((turn.support(None, "inferred") for turn in agreeing), None)
 

@@ -8,9 +8,11 @@ from typing import Any
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Unsupported, parts
 from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest, under
+from afterword.profile.rivals import outdone, without_echoes
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
 from afterword.profile.words import NO, Text, words
+from afterword.search.terms import STOP
 from afterword.text import one_line, to_json
 
 _LOCKED = "the field is pinned or read-only"
@@ -58,6 +60,11 @@ class Review:
             elif coerce(proposal.value, {}) is not None:
                 self._drop(Change("set", (proposal.field[:200],), proposal.value), "the schema has no such field")
 
+        found_by_code = [c for key, c in self.changes.items() if c.op == "set" and key not in self.quoted]
+        for change, reason in outdone(found_by_code, [turn.text for turn in self.evidence.turns]):
+            del self.changes[change.op, change.path, identity(change.value)]
+            self._drop(change, reason)
+
         changes = _in_order(self._without_contradictions())
         own = [change for change in changes if change.path in self.own]
         base = self.schema.fixed(self.known)
@@ -104,7 +111,8 @@ class Review:
             and given.lstrip().startswith("[" if slot.kind == "one" else ("[", "{"))
         ):
             given = coerce(given, {"json": True})
-        for item in given if isinstance(given, list) and not whole else [given]:
+        items = given if isinstance(given, list) and not whole else [given]
+        for item in without_echoes(items, self.slots.values()) if slot.kind == "one" else items:
             if slot.kind != "map":
                 yield slot.path, coerce(item, slot.node)
                 continue
@@ -261,8 +269,9 @@ class Review:
 
 
 def _says_nothing(value: str, label: str) -> bool:
-    """A bare yes or no, or the field's own name, is found in many messages and means nothing there."""
-    return value.casefold() in ("yes", "no") or dynamic.same_field(value, [Slot((label,), "one", {})]) is not None
+    """A word like "yes" or "other", or the field's own name, is in many chats and means nothing there."""
+    is_empty = value.casefold() in ("yes", "no", "other") or (value.islower() and value in STOP)
+    return is_empty or dynamic.same_field(value, [Slot((label,), "one", {})]) is not None
 
 
 def _in_order(changes: Sequence[Change]) -> list[Change]:

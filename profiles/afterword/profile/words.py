@@ -14,6 +14,11 @@ _WORD = re.compile(
     r"|[\u2600-\u27bf\U0001f300-\U0001faff]"
 )
 _SENTENCE_END = re.compile(r"[.!?؟]+[\"'”’)*_]*(?=\s|$)|[。！？\n]+")
+_CHECKING = re.compile(
+    r"\b(?P<before>(please|(can|could) you) (confirm|verify))\b"
+    r"|\b(is|are|did I get) (that|this|these|it|everything) (all )?(right|correct)\?\s*$",
+    re.I,
+)
 _ENDINGS = ("s", "es", "ed", "ing", "ly")
 _SMALL_NUMBERS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -150,6 +155,8 @@ def sentences(text: str) -> list[str]:
 
 
 def questions(text: str) -> str:
-    """The last few sentences of `text` that ask something."""
+    """The last few sentences of `text` that ask something, or what it asks the reader to confirm."""
+    if checking := _CHECKING.search(last := text[-400:]):
+        return last[checking.start() :] if checking["before"] else " ".join(sentences(last)[-3:])
     asked = [sentence for sentence in sentences(text[-4000:]) if re.search(r"[?？؟]\W*$", sentence[-8:])]
     return " ".join(sentence[-300:] for sentence in asked[-3:])

@@ -72,7 +72,8 @@ def eval_(
                 runs.keep(output, results.setdefault(result.digest, result))
                 bar.update(1)
 
-            running.run(todo, spec, given, each_turn=each_turn, at_once=at_once, done=done)
+            cuts = running.each_turn if each_turn else running.whole
+            running.run(todo, spec, given, cuts=cuts, at_once=at_once, done=done)
     found = scoring.report([results[case.digest] for case in wanted])
     return echo_json(found | {"model": model, "run": str(output)}) if as_json else _reported(found, model)
 

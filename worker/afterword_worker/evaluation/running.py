@@ -14,6 +14,15 @@ from afterword_worker.worker import Worker
 
 _USER = _SESSION = "eval"
 _STUCK_SECONDS = 30  # of one cause holding up the work, with no call in flight
+Cuts = Callable[[list[int]], list[int]]  # of the places where later turns start, those where a new batch does
+
+
+def whole(_starts: list[int]) -> list[int]:
+    return []
+
+
+def each_turn(starts: list[int]) -> list[int]:
+    return starts
 
 
 def run(
@@ -21,7 +30,7 @@ def run(
     spec: str,
     given: dict[str, Any],
     *,
-    each_turn: bool,
+    cuts: Cuts,
     at_once: int,
     done: Callable[[Result], None],
 ) -> None:
@@ -37,7 +46,7 @@ def run(
             waiting, running = list(reversed(cases)), list[_Trial]()
             while waiting or running:
                 while waiting and len(running) < at_once:
-                    running.append(_Trial(memory, waiting.pop(), each_turn))
+                    running.append(_Trial(memory, waiting.pop(), cuts))
                 for trial in list(running):
                     if result := trial.step():
                         running.remove(trial)
@@ -46,11 +55,11 @@ def run(
 
 
 class _Trial:
-    def __init__(self, memory: Memory, case: Case, each_turn: bool) -> None:
+    def __init__(self, memory: Memory, case: Case, cuts: Cuts) -> None:
         self.memory, self.case = memory.for_tenant(case.digest), case
         starts = [place for place, message in enumerate(case.messages) if message.role == "user"][1:]
         self.turns = len(starts) + 1
-        self.cuts = [0, *(starts if each_turn else ()), len(case.messages)]
+        self.cuts = [0, *cuts(starts), len(case.messages)]
         self.started = self.moved = time.monotonic()
 
     def step(self) -> Result | None:

@@ -51,7 +51,8 @@ def run(
                     if result := trial.step():
                         running.remove(trial)
                         done(result)
-                time.sleep(0.02)
+                quiet = min((time.monotonic() - trial.sent for trial in running), default=0)
+                time.sleep(min(0.02 + quiet / 20, 0.5))  # a local model needs the CPU that asking takes
 
 
 class _Trial:
@@ -60,7 +61,7 @@ class _Trial:
         starts = [place for place, message in enumerate(case.messages) if message.role == "user"][1:]
         self.turns = len(starts) + 1
         self.cuts = [0, *cuts(starts), len(case.messages)]
-        self.started = self.moved = time.monotonic()
+        self.started = self.sent = self.moved = time.monotonic()
 
     def step(self) -> Result | None:
         """Raises if the model cannot be used at all, which is no verdict on this case."""
@@ -75,6 +76,7 @@ class _Trial:
             start = self.cuts.pop(0)
             part = [_numbered(self.case.messages[place], place) for place in range(start, self.cuts[0])]
             self.memory.enqueue(part, _USER, _SESSION, turn_id=str(start), final=True)
+            self.sent = time.monotonic()
             return None
         said = {
             (entry.field, str(entry.value)): entry.message_id

@@ -167,3 +167,14 @@ def test_a_bad_variable_is_named(monkeypatch, name, value, message):
     monkeypatch.setenv(name, value)
     with pytest.raises(ConfigError, match=message):
         Memory()
+
+
+@pytest.mark.parametrize("line", ["policy.never = ['health']", "read_only = ['name']", "retention_days = 30"])
+def test_a_worker_without_the_settings_file_does_not_undo_its_safeguards(app, line):
+    app.start(f"[specs.default]\n{line}").stop()
+    Path("afterword.toml").unlink()
+
+    with pytest.raises(ConfigError, match=f"its own {line[:6]}.*AFTERWORD_CONFIG"):
+        app.start()
+
+    assert app.start("").start().say("I'm Ada.", profile={"name": "Ada"}) == {"name": "Ada"}

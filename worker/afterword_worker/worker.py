@@ -9,14 +9,13 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from afterword.config import DEFAULT_SPEC, load_settings
 from afterword.errors import ConfigError
 from afterword.logs import logger, trace_of
-from afterword.store import specs
 from afterword.store.database import open_database
 from afterword.wakeup import redis_options
+from afterword_worker.publishing import publish
 
 if TYPE_CHECKING:
     from afterword_worker.plan import Plan
@@ -69,7 +68,7 @@ class Worker:
 
     def publish(self) -> None:
         """Make the specs known to readers. Starting does this too."""
-        self._database.write(_publish, list(self._plans.values()))
+        self._database.write(publish, list(self._plans.values()), self._settings.has_file)
 
     def start(self) -> None:
         """Returns when the worker is ready, which for a local model is after it has loaded."""
@@ -174,22 +173,6 @@ class Worker:
             if not stop.done():
                 ready.set_result(None)
                 await until_stopped(engine.broken(), *([finish(engine, progress)] if burst else []))
-
-
-def _publish(connection: Connection, plans: list["Plan"]) -> None:
-    """The built-in schema takes another's place only if it is asked for, since that hides the other's fields."""
-    before = specs.published(connection)
-    for plan in (plan for plan in plans if plan.spec.schema_ is None and plan.name in before):
-        kept, own = before[plan.name].schema, plan.schema
-        if kept.title != own.title or kept.slots.keys() != own.slots.keys() or (kept.dynamic and not own.dynamic):
-            title = kept.title + " with dynamic fields" * bool(kept.dynamic and kept.slots)
-            ways = "--schema, Worker(schema=...), AFTERWORD_SCHEMA or " * (plan.name == DEFAULT_SPEC)
-            raise ConfigError(
-                f"the spec {plan.name!r} keeps {title} in this database, but no schema is set here, and the built-in "
-                f"one would hide its fields. Give the same schema with {ways}`schema` under [specs.{plan.name}] in "
-                "afterword.toml. To change to the built-in one, give afterword:UserProfile"
-            )
-    specs.publish(connection, [plan.published for plan in plans])
 
 
 def _servable(plans: dict[str, "Plan"]) -> dict[str, "Plan"]:

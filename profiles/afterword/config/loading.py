@@ -44,7 +44,8 @@ def load_settings(config: str | os.PathLike[str] | None = None, *, alone: bool =
     environment = {} if alone else os.environ
     named = config or environment.get("AFTERWORD_CONFIG")
     path = Path(named or "afterword.toml")
-    data = _read_toml(path) if named or (not alone and path.exists()) else {}
+    has_file = named or (not alone and path.exists())
+    data = _read_toml(path) | {"folder": path.absolute().parent} if has_file else {}
     specs = data.setdefault("specs", {})
     if not isinstance(specs, dict) or not all(isinstance(spec, dict) for spec in specs.values()):
         raise ConfigError(f"{path}: each spec is a table, as in [specs.support]")
@@ -68,7 +69,7 @@ def load_settings(config: str | os.PathLike[str] | None = None, *, alone: bool =
         # A spec that turns the profile off wants nothing learned of its user, unless it says otherwise.
         spec.setdefault("entities", spec.setdefault("facts", spec.get("profile", True)))
     try:
-        return Settings.model_validate(data | {"folder": path.absolute().parent})
+        return Settings.model_validate(data)
     except ValidationError as error:
         raise ConfigError(_explain(error, path, places)) from None
 

@@ -122,5 +122,9 @@ class Settings(Section):
     specs: dict[str, Spec] = {}
     models: dict[str, ModelSettings] = {}
     server: ServerSettings = Field(default_factory=ServerSettings)
-    folder: Path = Path()
+    folder: Path = Field(default_factory=Path.cwd)
     """Where the settings file is. The files and modules that it names are looked for there."""
+
+    @property
+    def has_file(self) -> bool:
+        return "folder" in self.model_fields_set

@@ -47,7 +47,7 @@ def test_readers_see_the_old_profile_until_the_new_one_is_ready(app):
 
 def test_values_whose_messages_are_gone_or_fail_hold(app, impatient):
     app.start(history=False).say("I'm Ada.", summary="Old.", profile={"name": "Ada"})
-    app.start().say([user("I like chess.")], summary="Old and chess.", profile={"dislikes": ["chess"]})
+    app.start(history=True).say([user("I like chess.")], summary="Old and chess.", profile={"dislikes": ["chess"]})
     app.say([user("poison: I'm a nurse.")], "s2", summary="Old nurse.", profile={"occupation": "nurse"})
     app.provider.script = lambda call: Error(400) if "poison" in call.user else better(call)
 

@@ -170,6 +170,7 @@ def test_load_fills_one_budget_in_order_and_repeats_nothing(app):
 
 def test_an_export_carries_all_of_it(app, tmp_path):
     app.say("Mara leads Lantern.", facts=[fact("Mara leads Lantern")], relations=[link("Mara", "leads", "Lantern")])
+    app.stop()  # or it might digest the copy's pending turn
     app.memory.remember("Lantern note", "ada", "s1")
     app.memory.remember("Lantern is secret", namespace="Engineering", entities="Lantern", ttl=1e6)
     app.memory.enqueue(turn("Lantern, pending"), "ada", "s2")

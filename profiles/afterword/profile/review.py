@@ -269,8 +269,8 @@ class Review:
 
 
 def _says_nothing(value: str, label: str) -> bool:
-    """A word like "yes" or "other", or the field's own name, is in many chats and means nothing there."""
-    is_empty = value.casefold() in ("yes", "no", "other") or (value.islower() and value in STOP)
+    """A word like "yes" or "any", or the field's own name, is in many chats and means nothing there."""
+    is_empty = value.casefold() in ("yes", "no") or (value.islower() and value in STOP)
     return is_empty or dynamic.same_field(value, [Slot((label,), "one", {})]) is not None
 
 

@@ -9,8 +9,8 @@ class UserProfile(BaseModel):
     name: str | None = None
     location: str | None = Field(default=None, description="where they live")
     occupation: str | None = None
+    diet: str | None = None  # before allergies, or a small model takes a diet for one
     allergies: list[str] = []
-    diet: str | None = None
     languages: list[str] = []
     interests: list[str] = Field(default=[], description="hobbies and likes")
     dislikes: list[str] = []

@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 from afterword.logs import event_of, fields_of, line, trace_of
 
-__all__ = ["Formatter", "trace_of"]
-
 
 class Formatter(logging.Formatter):
     def __init__(self, *, as_json: bool) -> None:

@@ -37,7 +37,7 @@ def _from_file(path: Path, spec: Spec) -> Schema:
         data = json.loads(read_text(path, "the schema"))
         if not isinstance(data, dict):
             raise ConfigError(f"{path} is not a JSON Schema: it must hold an object")
-        to_json(data)
+        to_json(data)  # raises for NaN and Infinity, which `loads` lets through
         validators.validator_for(data, Draft202012Validator).check_schema(data)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None

@@ -4,7 +4,7 @@ import pytest
 
 from afterword_worker import Worker
 from tests.support.chat import sql, turn, user
-from tests.support.provider import MODEL, Error, reply
+from tests.support.provider import MODEL, Error, fact, reply
 from tests.test_fleet import Hold
 
 
@@ -103,3 +103,42 @@ def test_the_estimate_comes_first_and_is_near_what_is_then_used(app):
     assert estimate.cost == pytest.approx((estimate.input_tokens + 4 * estimate.output_tokens) / 1e6)
     Worker().run(burst=True)
     assert len(app.provider.calls) == 3
+
+
+@pytest.mark.parametrize(
+    ("edit", "again", "expected"),
+    [
+        ({"text": "Keeps wasps"}, ["Keeps bees in the garden", "Rows"], ["Keeps wasps", "Rows"]),
+        ({"text": "Keeps wasps"}, ["Keeps hens"], ["Keeps hens", "Keeps wasps"]),
+        ({"text": "Keeps wasps"}, ["Keeps bees and rows"], ["Keeps bees and rows", "Keeps wasps"]),
+        ({}, ["Keeps bees in the garden"], ["Keeps bees in the garden"]),
+    ],
+)
+def test_an_edit_holds_when_its_fact_is_learned_in_other_words(app, edit, again, expected):
+    app.say("I keep bees in the garden, keep hens and row.", facts=[fact("Keeps bees"), fact("Rows")])
+    (edited,) = (item for item in app.memory.memories("ada").items if "bees" in item.text)
+    app.memory.edit(edited.id, user_id="ada", topics="hobby", **edit)
+    app.provider.script = lambda call: reply(facts=list(map(fact, again)))
+
+    for _ in range(2):
+        app.memory.rebuild("ada")
+        app.memory.flush("ada")
+        assert sorted(item.text for item in app.memory.memories("ada").items) == expected
+        assert app.memory.get(edited.id, "ada").topics == ["hobby"]
+
+
+def test_a_merge_during_a_rebuild_holds(app):
+    learned = {"entities": [{"name": "Bob"}]}
+    app.say("I met Bob.", "s1", **learned)
+    app.say("Hello.", "s2")
+    app.memory.add_entity("Robert", "ada")
+    app.provider.script = script = lambda call: reply(**learned)
+    app.provider.replies += [script, hold := Hold(script)]
+    app.memory.rebuild("ada")
+    assert hold.reached.wait(20)
+
+    app.memory.merge_entities("Robert", "Bob", "ada")
+    hold.open.set()
+    app.memory.flush("ada")
+
+    assert [item.text for item in app.memory.memories("ada", kinds="entity").items] == ["Robert (also called Bob)"]

@@ -196,3 +196,38 @@ def test_an_entity_with_many_relations_leaves_the_others_theirs(memory, monkeypa
         memory.relate("user", relation, "Acme", "ada")
     found = {item.name: len(item.relations) for item in memory.neighbours("user", "ada")}
     assert found == {"Bo": 1, "Acme": most}
+
+
+def entities(memory):
+    return sorted(item.name for item in memory.memories("ada", kinds="entity").items)
+
+
+def test_an_entity_that_only_texts_named_goes_with_the_last_of_them(memory, database):
+    memory.remember("The call is booked", "ada", "s1", entities=["Zebulon", "Acme", "Lantern", "Mara"])
+    kept = memory.remember("Buys from them", "ada", entities="acme")
+    memory.add_entity("Lantern", "ada")
+    memory.relate("user", "knows", "Mara", "ada")
+
+    memory.forget("ada", session_id="s1")
+    assert entities(memory) == ["Acme", "Lantern", "Mara"] and "Zebulon" not in everything_stored(database)
+
+    memory.delete(kept.id, "ada")
+    assert entities(memory) == ["Lantern", "Mara"] and "Acme" not in everything_stored(database)
+
+
+def test_an_edited_note_is_forgotten_with_its_session(memory, database):
+    note = memory.remember("The refund is open", "ada", "s1")
+    memory.edit(note.id, "The refund went to Zebulon", user_id="ada", entities="Zebulon")
+
+    memory.forget("ada", session_id="s1")
+
+    assert memory.get(note.id, "ada") is None and "Zebulon" not in everything_stored(database)
+
+
+def test_an_expired_text_is_kept_until_it_is_deleted(memory, database):
+    memory.remember("Is in Rome", "ada", ttl=60, at="2020-01-01", entities="Rome")
+    (expired,) = memory.memories("ada", past=True).items
+    assert not expired.current
+
+    memory.delete(expired.id, "ada")
+    assert "Rome" not in everything_stored(database)

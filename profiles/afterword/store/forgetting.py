@@ -16,7 +16,7 @@ from afterword.spec import Published
 from afterword.store import entries, owners, profiles, rebuilding, rejects, schedule, specs
 from afterword.store import tables as t
 from afterword.store.forgetting_summaries import withhold
-from afterword.store.items import Items
+from afterword.store.items import Items, drop_implied
 from afterword.store.profiles import Profile
 from afterword.store.tables import AnyRow
 
@@ -63,6 +63,7 @@ class Forgetting:
         self.sessions: dict[str, int] = {row.session_id: row.id for row in listed}
         self.changes = _with_quick_names(self.run(select(t.changes).where(self._own(t.changes))))
         self.lost_facts: list[AnyRow] = []
+        self.deleted: Sequence[AnyRow] = ()
         self.touched_items: set[tuple[str, str]] = set()  # spec and key
         self.counts = Counter(messages=0, changes=0, summaries=0)
 
@@ -135,11 +136,12 @@ class Forgetting:
             self.run(update(t.changes).where(t.changes.c.id == row.id).values(unsourced))
         for some in t.chunks(list(gone)):
             self.run(delete(t.changes).where(t.changes.c.id.in_(some)))
-        self.counts["changes"] = len(gone)
+        self.deleted, self.counts["changes"] = doomed, len(gone)
 
     def _refold(self) -> list[State]:
         for spec in {spec for spec, _ in self.touched_items}:
             Items(self.connection, self.user, spec).renew(key for name, key in self.touched_items if name == spec)
+        self.counts["changes"] += drop_implied(self.connection, self.user, self.deleted)
         names = {row.spec for row in self.changes if row.item is None} & self.profiles.keys()
         return [profiles.renew(self.connection, self.profiles[name], self.user.now) for name in names]
 

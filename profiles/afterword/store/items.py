@@ -6,7 +6,7 @@ from hashlib import blake2b
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
 
 from afterword.knowledge.fold import fold
 from afterword.knowledge.item import USER
@@ -26,6 +26,29 @@ _OF_ITEMS = (
     .where(t.changes.c.item.in_(bindparam("keys", expanding=True)), t.changes.c.dropped.is_(None))
     .order_by(t.changes.c.item)
 )
+
+
+def drop_implied(connection: Connection, owner: AnyRow, deleted: Iterable[AnyRow]) -> int:
+    """An entity that was added only because a text named it goes once nothing that was put there names it.
+
+    `deleted` are changes whose items have been folded again. Returns the number of changes that go.
+    """
+    names = {name for row in deleted if row.item and row.author for name in (row.value or {}).get("entities", ())}
+    own, count = select(t.entries).where(t.entries.c.owner + 0 == owner.id, t.entries.c.generation == LIVE), 0
+    for name in names:
+        for entity in connection.execute(own.where(matching.labelled(owner, [label("name", name)]))).all():
+            held = Items(connection, owner, entity.spec)
+            implied = [row.id for row in held.rows([entity.key]) if row.value.get("implied")]
+            naming = own.where(~t.entries.c.learned, _is_about(owner, entity)).limit(1)
+            if implied and not connection.execute(naming).first():
+                count += connection.execute(delete(t.changes).where(t.changes.c.id.in_(implied))).rowcount
+                held.renew([entity.key])
+    return count
+
+
+def _is_about(owner: AnyRow, entity: AnyRow) -> ColumnElement[bool]:
+    names = (entity.data["name"], *entity.data.get("aliases", ()))
+    return matching.labelled(owner, [label("about", name) for name in names], "|")
 
 
 @dataclass
@@ -69,8 +92,7 @@ class Items:
         return named[0] if len({row.key for row in named}) == 1 else None
 
     def about(self, entity: AnyRow, *kinds: str) -> Sequence[AnyRow]:
-        labels = [label("about", name) for name in (entity.data["name"], *entity.data.get("aliases", ()))]
-        which = (*self._own(t.entries), t.entries.c.kind.in_(kinds), matching.labelled(self.owner, labels, "|"))
+        which = (*self._own(t.entries), t.entries.c.kind.in_(kinds), _is_about(self.owner, entity))
         return self.connection.execute(select(t.entries).where(*which)).all()
 
     def rows(self, keys: Sequence[str]) -> Sequence[AnyRow]:

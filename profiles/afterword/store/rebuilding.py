@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, case, delete, exists, func, insert, select, update
 
 from afterword.spec import Published
-from afterword.store import entries, owners, profiles, schedule, specs
+from afterword.store import entries, owners, profiles, rewording, schedule, specs
 from afterword.store import tables as t
 from afterword.store.backlog import Scope
 from afterword.store.items import Items
@@ -82,6 +82,12 @@ def start(connection: Connection, profile: Profile, tenant: str) -> None:
         _queue_the_rest(connection, profile, tenant, user.now)
 
 
+def restart(connection: Connection, profile: Profile, tenant: str) -> None:
+    """If one is under way, since what it has made so far no longer fits."""
+    if _is_under_way(connection, profile):
+        start(connection, profile, tenant)
+
+
 def cancel(connection: Connection, profile: Profile) -> bool:
     """True if one was under way."""
     if not _is_under_way(connection, profile):
@@ -136,6 +142,7 @@ def _queue_the_rest(connection: Connection, profile: Profile, tenant: str, now: 
 
 
 def _switch(connection: Connection, profile: Profile, now: float) -> None:
+    rewording.keep_edits(connection, profile)
     old, new = _rows(t.changes, profile, LIVE), _rows(t.changes, profile, REBUILT)
     # A new change takes the version of the batch that first read its message, so earlier versions keep their sense.
     first = select(t.changes.c.message, func.min(t.changes.c.version)).where(*old, t.changes.c.superseded)

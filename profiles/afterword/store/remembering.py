@@ -12,10 +12,11 @@ from afterword.knowledge.item import TEXTS, USER, Item
 from afterword.messages import local_time
 from afterword.profile.fold import Change, Verdict
 from afterword.spec import Published
-from afterword.store import owners, profiles, reading
+from afterword.store import owners, profiles, reading, rebuilding
 from afterword.store import tables as t
-from afterword.store.items import Items
+from afterword.store.items import Items, drop_implied
 from afterword.store.owners import Space
+from afterword.store.profiles import Profile
 from afterword.store.reading import View
 from afterword.store.tables import LIVE, AnyRow
 
@@ -67,7 +68,9 @@ class Remembering:
         if old.kind not in TEXTS:
             raise InvalidInput(f"{key} is of the kind {old.kind}; edit changes facts, notes and shared texts")
         at = max(self.owner.now, old.at + 1e-6)
-        change = Change("add", (old.kind,), self._linked(value, at) | {"edit": True}, at, item=key)
+        value = self._linked(value, at) | {"edit": True}
+        session_id = old.session_id if old.kind == "note" else None  # a note's edits are forgotten with its session
+        change = Change("add", (old.kind,), value, at, session_id=session_id, item=key)
         return self._item(self._record(Items(self.connection, self.owner, old.spec), [change], metadata)[0])
 
     def entity(self, value: dict[str, Any], metadata: Any) -> Item:
@@ -102,6 +105,7 @@ class Remembering:
             else:  # it linked the two
                 self.connection.execute(delete(t.changes).where(t.changes.c.id == row.id))
         renamed.renew([*moved, *(change.item for now in moved.values() for change in now)])
+        rebuilding.restart(self.connection, Profile(self.owner.id, self.author.spec), self.author.space.tenant)
         return self._item(kept.key)
 
     def existing(self, key: str) -> AnyRow:
@@ -117,19 +121,22 @@ class Remembering:
         held = Items(self.connection, self.owner, row.spec)
         keys = [row.key, *(link.key for link in (held.about(row, "relation") if row.kind == "entity" else ()))]
         own = delete(t.changes).where(t.changes.c.owner == self.owner.id, t.changes.c.spec == row.spec)
-        count = sum(self.connection.execute(own.where(t.changes.c.item.in_(some))).rowcount for some in t.chunks(keys))
+        own = own.returning(*t.changes.c["item", "author", "value"])
+        gone = [
+            row for some in t.chunks(keys) for row in self.connection.execute(own.where(t.changes.c.item.in_(some)))
+        ]
         held.renew(keys)
-        return count
+        return len(gone) + drop_implied(self.connection, self.owner, gone)
 
     def _linked(self, value: dict[str, Any], at: float) -> dict[str, Any]:
-        self._ensure(value.get("entities") or ())
+        self._ensure(value.get("entities") or (), implied=True)
         if "ttl" in (value := dict(value)):
             value["until"] = (seconds := value.pop("ttl")) and local_time(at + seconds).isoformat()
         return value
 
-    def _ensure(self, names: Sequence[str]) -> None:
+    def _ensure(self, names: Sequence[str], **marks: bool) -> None:
         if new := [name for name in names if name != USER and not self.entities.entity(name)]:
-            self._record(self.entities, [self._change("entity", {"name": name}) for name in new], None)
+            self._record(self.entities, [self._change("entity", {"name": name} | marks) for name in new], None)
 
     def _change(self, kind: str, value: dict[str, Any]) -> Change:
         return Change("add", (kind,), value, self.owner.now, item="")

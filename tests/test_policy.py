@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from afterword import InvalidInput, Memory
 from afterword.masking import mask
 from tests.conftest import only_sqlite
 from tests.support.chat import assistant, everything_stored, turn, user
+from tests.support.http import Api
+from tests.support.provider import fact
 from tests.support.servers import wait_for
 from tests.test_door import JOB, produce
 
@@ -161,3 +164,44 @@ def test_a_spec_keeps_forbidden_topics_out_of_profiles_quotes_and_summaries(app)
         "concerns: travel.\nLeave out everywhere, the summary too: Health; finances; religious beliefs."
         in app.provider.calls[0].system
     )
+
+
+def test_the_policy_reads_the_names_of_fields_and_attributes(app):
+    app.start("[specs.default]\nschema = 'dynamic'\npolicy.never = ['health', 'finances']")
+    app.say("Mara has an allergy to peanuts.", entities=[{"name": "Mara", "attributes": ["allergy: peanuts"]}])
+
+    assert "peanuts" not in str(app.memory.memories("ada", kinds="entity"))
+    with pytest.raises(InvalidInput, match="finances"):
+        app.memory.set("ada", "credit_score", 700, by="user")
+
+
+def test_a_pattern_does_not_match_the_times_that_are_kept_beside_a_fact(app):
+    app.start("[specs.default]\npolicy.never_matching = ['\\d{4}']")
+    app.say("I row. I own locker 4711.", facts=[fact("Rows"), fact("Owns locker 4711")])
+    app.memory.remember("Is in Rome", "ada", ttl=86400, checked=True)
+
+    assert sorted(item.text for item in app.memory.memories("ada").items) == ["Is in Rome", "Rows"]
+
+
+def test_an_end_users_writes_pass_the_policy_and_the_applications_need_not(database):
+    Path("afterword.toml").write_text("[specs.default.policy]\nnever = ['health']\nnever_matching = ['case-\\d+']")
+    writes = [
+        ("set", {"field": "goals", "value": ["sail", "win case-12"]}),
+        ("set", {"field": "goals", "value": '["cure \\u0061sthma"]'}),
+        ("set", {"field": "allergies", "value": ["peanuts"], "pin": True}),
+        ("remember", {"text": "Has asthma"}),
+        ("add-entity", {"name": "Mara", "description": "has asthma"}),
+        ("add-entity", {"name": "Mara", "attributes": {"blood_type": "A"}}),
+        ("relate", {"source": "user", "relation": "runs", "target": "case-12"}),
+    ]
+    with Memory() as memory, Api(memory) as api:
+        token = api.token("ada")
+        for name, arguments in writes:
+            assert "the policy forbids it" in api.send(token, name, user_id="ada", **arguments).text
+        assert memory.history("ada") == []
+
+        api.call(token, "set", user_id="ada", field="goals", value=["sail"])
+        api.call(token, "clear", user_id="ada", field="allergies")
+        api.call(token, "add-entity", name="Mara")
+        for name, arguments in writes:
+            api.call(api.admin, name, user_id="ada", **arguments)

@@ -1,12 +1,12 @@
 """What a spec may remember. The model is told all of it; code enforces what words and patterns can."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from afterword.config import PolicySettings, Settings
-from afterword.errors import ConfigError
+from afterword.errors import ConfigError, InvalidInput
 from afterword.masking import CARD, FORGOTTEN, SECRET
 from afterword.profile.evidence import parts
 from afterword.profile.fold import Change, Dropped, Verdict
@@ -51,12 +51,16 @@ class Policy:
 
     def objection(self, field: str, value: Any) -> str | None:
         """Why `value` may not be kept in `field`, which is "summary" or "quote" for those texts."""
-        for text in [field, *parts(value)]:
+        for text in _texts(field, value):
             if rule := next((name for name, rule in self._rules.items() if rule.search(text)), None):
                 return f"the policy forbids it ({rule})"
         if self._check and value is not None and (reason := self._check(field, value)):
             return f"the policy forbids it ({reason})"
         return None
+
+    def require(self, field: str, value: Any) -> None:
+        if objection := self.objection(field, value):
+            raise InvalidInput(f"it was not remembered: {objection}")
 
     def enforced(self, verdict: Verdict) -> Verdict:
         """What is forbidden is kept nowhere: not as a dropped proposal, and not in another value's quote."""
@@ -95,3 +99,14 @@ class Policy:
             return change
         stated = change.basis == "stated" and change.op != "define" and change.item is None
         return replace(change, quote="… " + " … ".join(parts(change.value)) + " …" if stated else None)
+
+
+def _texts(field: str, value: Any) -> Iterator[str]:
+    """An attribute's name says as much as its value. The times that are kept beside an item say nothing."""
+    names = [field]
+    if field in ("fact", "entity", "relation") and isinstance(value, dict):
+        names += value.get("attributes", ())
+        value = {key: part for key, part in value.items() if key not in ("day", "until", "ttl")}
+    for name in names:
+        yield from (name, name.replace("_", " "))
+    yield from parts(value)

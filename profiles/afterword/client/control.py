@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -10,6 +11,7 @@ from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id
 from afterword.errors import ConfigError, InvalidInput
 from afterword.masking import mask_data
 from afterword.messages import read_id, read_time
+from afterword.policy import policy_of
 from afterword.profile.edits import Action
 from afterword.profile.loading import load_schema
 from afterword.profile.partial import plain
@@ -21,6 +23,7 @@ from afterword.store.editing import Edited, Editor
 from afterword.store.explaining import Explanation
 from afterword.store.forgetting import Removed
 from afterword.store.forgetting_values import ValueForgetting
+from afterword.store.keys import END_USER
 from afterword.store.paging import Listing
 from afterword.text import clean_json, to_json
 
@@ -159,9 +162,9 @@ class Control(Base):
             schema = self._schema or load_schema(self._settings.specs[published.name], self._settings.folder)
             published = describe(published.name, self._settings, schema)
             self._database.write(specs.publish, [published], only_new=True)
-        return Editor(
-            self.tenant, read_id(user_id, "user_id"), published, self._strictest(published), read_id(by, "by")
-        )
+        whose, author = (self.tenant, read_id(user_id, "user_id")), read_id(by, "by")
+        policy = partial(policy_of, published, self._settings) if author == END_USER else None
+        return Editor(*whose, published, self._strictest(published), author, policy)
 
     def _strictest(self, published: Published) -> Schema:
         """The published JSON Schema lacks the model's validators. Where this process has the model, it checks."""

@@ -15,6 +15,7 @@ from afterword.messages import local_time, read_id, read_time
 from afterword.policy import policy_of
 from afterword.store.forgetting import Removed
 from afterword.store.forgetting_items import ItemForgetting
+from afterword.store.keys import END_USER
 from afterword.store.owners import Space
 from afterword.store.remembering import Author, Remembering
 from afterword.submission import read_metadata
@@ -53,7 +54,7 @@ class Explicit(Base):
         if session_id is not None and author.space.user_id is None:
             raise InvalidInput("a session belongs to a user; give user_id beside session_id")
         value = self._value(read_text(text), topics, entities, ttl)
-        self._check(value, author, checked)
+        self._check("fact", value, author, checked)
         session = maybe_id(session_id, "session_id")
         key, moment = maybe_id(id, "id"), None if at is None else read_time(at, "at").timestamp()
         data = self._data(metadata)
@@ -76,12 +77,9 @@ class Explicit(Base):
         spec: str | None = None,
     ) -> Item:
         """Change a fact, note or shared text. What is not given stays, and a `ttl` of infinity ends an expiry."""
-        value, data = (
-            self._value(None if text is None else read_text(text), topics, entities, ttl),
-            self._data(metadata),
-        )
-        author = self._author(user_id, namespace, by, spec)
-        self._check(value, author, checked)
+        value = self._value(None if text is None else read_text(text), topics, entities, ttl)
+        author, data = self._author(user_id, namespace, by, spec), self._data(metadata)
+        self._check("fact", value, author, checked)
         return self._act(author, lambda act: act.edit(read_id(id, "id"), value, data), create=False)
 
     @in_an_outage(lambda: Removed(accepted=False))
@@ -120,11 +118,10 @@ class Explicit(Base):
             raise InvalidInput(f"{USER!r} stands for the user in relations, and cannot name an entity")
         value |= {"type": read_name(type, "type").lower()} if type else {}
         value |= {"description": read_text(description, "description")} if description else {}
-        value, data = (
-            self._masked(value) | {"attributes": self._data(attributes, "attributes") or {}},
-            self._data(metadata),
-        )
-        return self._act(self._author(user_id, namespace, by, spec), lambda act: act.entity(value, data))
+        value = self._masked(value) | {"attributes": self._data(attributes, "attributes") or {}}
+        author, data = self._author(user_id, namespace, by, spec), self._data(metadata)
+        self._check("entity", value, author)
+        return self._act(author, lambda act: act.entity(value, data))
 
     @_unstored
     def relate(
@@ -141,7 +138,9 @@ class Explicit(Base):
         """Link two entities, which are added if need be. "user" stands for the user."""
         given = {"source": source, "relation": relation, "target": target}
         parts = [self._masked(read_name(part, name)) for name, part in given.items()]
-        return self._act(self._author(user_id, namespace, by, spec), lambda act: act.relation(*parts))
+        author = self._author(user_id, namespace, by, spec)
+        self._check("relation", {"relation": parts[1], "entities": parts[::2], "text": " ".join(parts)}, author)
+        return self._act(author, lambda act: act.relation(*parts))
 
     @_unstored
     def merge_entities(
@@ -158,9 +157,9 @@ class Explicit(Base):
         names, author = (read_name(name, "name"), read_name(other, "other")), self._author(user_id, namespace, by, spec)
         return self._act(author, lambda act: act.merge(*names), create=False)
 
-    def _check(self, value: dict[str, Any], author: Author, wanted: bool) -> None:
-        if wanted and (objection := policy_of(author.spec, self._settings).objection("fact", value)):
-            raise InvalidInput(f"it was not remembered: {objection}")
+    def _check(self, kind: str, value: dict[str, Any], author: Author, wanted: bool = False) -> None:
+        if wanted or author.name == END_USER:
+            policy_of(author.spec, self._settings).require(kind, value)
 
     def _act(self, author: Author, act: Callable[[Remembering], Item], *, create: bool = True) -> Item:
         return self._database.write(lambda connection: act(Remembering(connection, author, create=create)))

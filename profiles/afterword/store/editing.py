@@ -1,12 +1,13 @@
 """Changes that a person or the application makes: set, clear, pin, unpin and roll back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from afterword.errors import InvalidInput
+from afterword.policy import Policy
 from afterword.profile import edits
 from afterword.profile.fold import Change, State, Verdict
 from afterword.profile.schema import Schema
@@ -29,11 +30,14 @@ class Edited:
 
 @dataclass(frozen=True)
 class Editor:
+    """`policy` makes the policy that this author's values must pass, if there is one."""
+
     tenant: str
     user_id: str
     spec: Published
     schema: Schema
     author: str
+    policy: Callable[[], Policy] | None = None
 
 
 def edit(connection: Connection, who: Editor, action: edits.Action, field: str, value: Any, pin: bool) -> Edited:
@@ -42,6 +46,11 @@ def edit(connection: Connection, who: Editor, action: edits.Action, field: str, 
     state = profiles.current(connection, profile, user.now)
     live = replace(state, values=[value for value, _ in profile.live(state, user.now)])
     planned = edits.plan(action, field, value, pin, who.schema, live)
+    if action == "set" and who.policy:
+        policy = who.policy()
+        for change in planned:
+            if change.op in ("set", "add", "define"):
+                policy.require(".".join(change.path), None if change.op == "define" else change.value)
     return _record(connection, profile, state, planned, who, "edit", user)
 
 

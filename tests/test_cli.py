@@ -1,8 +1,9 @@
 """The command line."""
 
 import json
-import logging
+import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
@@ -15,26 +16,11 @@ from afterword_worker.cli.estimates import described
 from afterword_worker.cli.output import table
 from tests.conftest import only_sqlite
 from tests.support.chat import contents, turn, user
+from tests.support.cli import _own_logging, lines, run  # noqa: F401
 from tests.support.processes import WorkerProcess
 from tests.support.provider import Error, fact, link, reply
 
 CHAT = turn("I'm Zoë. I live in Turin.", "Hello!") + turn("yes") + turn("yes")
-
-
-@pytest.fixture(autouse=True)
-def _own_logging(monkeypatch):
-    monkeypatch.setattr(logging.root, "handlers", [])
-    monkeypatch.setattr(logging.getLogger("afterword"), "level", logging.NOTSET)
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return json.loads(result.stdout) if "--json" in arguments else result.output
-
-
-def lines(items):
-    return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in items)
 
 
 def records(**more):
@@ -271,3 +257,18 @@ def test_ingest_without_a_schema_leaves_the_applications_alone_and_stores_nothin
 
     assert (app.memory.load("ada").profile, app.memory.status().pending) == ({"plan": "gold"}, 0)
     assert run("ingest", "chat.json", "--user", "ada", "--schema", "plan.json", "--json")["profile"] == {"plan": "gold"}
+
+
+@only_sqlite
+def test_an_account_without_a_name_can_make_changes(memory, monkeypatch):
+    monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError("uid not found")))
+    run("set", "ada", "name", "Ada")
+    assert memory.history("ada")[-1].by == f"uid {os.getuid()}"
+
+
+@only_sqlite
+def test_an_export_that_is_piped_in_is_told_from_a_strange_file(memory):
+    memory.set("ada", "name", "Ada")
+    memory.export(to="all.jsonl")
+    done = CliRunner().invoke(main, ["import", "-", "--tenant", "other"], input=Path("all.jsonl").read_bytes())
+    assert done.exit_code == 2 and "is an export of Afterword, which cannot come from a pipe" in done.output

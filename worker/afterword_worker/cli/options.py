@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import getpass
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,11 +9,19 @@ import click
 
 F = TypeVar("F", bound=Callable[..., object])
 
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # containers often run under an id that has no name
+        return f"uid {os.getuid()}"
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, and nothing else, to standard output.")
 tenant = click.option("--tenant", default="default", show_default=True, help="The tenant.")
 any_tenant = click.option("--tenant", help="Only this tenant.  [default: all]")
 spec = click.option("--spec", default="default", show_default=True, help="The spec.")
-by = click.option("--by", default=getpass.getuser, help="Who makes the change.  [default: your login name]")
+by = click.option("--by", default=_login, help="Who makes the change.  [default: your login name]")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 

@@ -11,6 +11,7 @@ from afterword.errors import InvalidInput
 from afterword.knowledge.given import read_text
 from afterword.knowledge.item import USER
 from afterword.messages import read_id
+from afterword.store.transfer import FORMAT
 from afterword.submission import read_metadata
 from afterword_worker.files import names
 from afterword_worker.files.items import Report
@@ -69,6 +70,10 @@ class Reader:
 
         self._fault, is_empty = fault, True
         for item in read_values(source.text, source.name, fault) if source.is_json else ():
+            if is_empty and isinstance(item.value, dict) and item.value.get("format") == FORMAT:
+                raise InvalidInput(
+                    "is an export of Afterword, which cannot come from a pipe, zip or folder; give its file"
+                )
             is_empty = False
             yield from self._value(item.value, item.place, set())
             if len(held) >= _STRANGERS and not self._is_known:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from contextlib import ExitStack
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import combinations
@@ -16,7 +17,7 @@ from afterword_worker import Worker
 from afterword_worker.testing import ScriptedMemory
 from tests.conftest import unavailable
 from tests.support.browser import chromium
-from tests.support.chat import turn, user
+from tests.support.chat import sql, turn, user
 from tests.support.http import new_key, serving
 from tests.support.provider import Error, reply
 from tests.support.servers import Missing, wait_for
@@ -419,6 +420,32 @@ def test_the_operator_sees_a_failed_batch_and_retries_it(visit, provider, impati
     expect(tokens.locator(".column:not([height='0'])")).to_have_count(2)
     tokens.get_by_role("img").press("ArrowLeft")
     expect(tokens.locator("output")).to_have_text(re.compile(r": [1-9].* in, [1-9].* out$"))
+
+
+@pytest.mark.parametrize(
+    ("costs", "summary", "today"),
+    [
+        ({"priced": 0.5}, "$0.50 in all", ": $0.50"),
+        ({"novel": 0}, "The price of novel is unknown", ": no known cost"),
+        ({"priced": 0.5, "novel": 0}, "At least $0.50; the price of novel is unknown", ": at least $0.50"),
+    ],
+)
+def test_an_unknown_price_is_not_shown_as_nothing(visit, costs, summary, today):
+    used = "INSERT INTO afterword_usage VALUES (:day, :tenant, 'default', :model, 'w', 1, 9, 9, :cost)"
+    for model, cost in costs.items():
+        sql(
+            visit.memory.database_url,
+            used,
+            day=time.time() // 86400,
+            tenant=visit.memory.tenant,
+            model=model,
+            cost=cost,
+        )
+    visit.open("operations")
+    chart = visit.page.get_by_role("figure").filter(has_text="US dollars")
+    expect(chart.locator("output")).to_have_text(summary)
+    chart.get_by_role("img").press("ArrowLeft")
+    expect(chart.locator("output")).to_contain_text(today)
 
 
 def test_long_lists_page_and_the_back_button_keeps_the_place(visit):

@@ -4,6 +4,7 @@ import json
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -11,8 +12,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from prometheus_client.parser import text_string_to_metric_families
 
 from afterword_worker import Worker
+from tests.conftest import only_sqlite
 from tests.support.chat import turn
-from tests.support.provider import Error, reply
+from tests.support.provider import MODEL, Error, reply
 from tests.support.servers import free_port, wait_for
 
 
@@ -47,6 +49,16 @@ def test_a_wrong_key_shows_in_health_and_metrics_until_it_is_right(app, impatien
     app.provider.script = lambda call: reply()
     wait_for(lambda: metrics(port).get(("afterword_digested_messages_total", "default")) == 4)
     assert (get(port, "/health")[0], metrics(port)["afterword_ready_users",]) == (200, 0)
+
+
+@only_sqlite
+@pytest.mark.parametrize("price", [None, 0, 2])
+def test_only_a_model_with_a_known_price_has_a_cost(app, price):
+    prices = "" if price is None else f"input_price = {price}\noutput_price = 0"
+    app.start(f'[models."{MODEL}"]\n{prices}', health_port=(port := free_port())).say("Hi")
+    found = metrics(port)
+    tokens = next(value for key, value in found.items() if {"afterword_llm_tokens_total", "input"} <= set(key))
+    assert found.get(("afterword_llm_cost_dollars_total", MODEL)) == (price and pytest.approx(tokens * price / 1e6))
 
 
 def test_a_worker_without_its_database_is_alive_and_not_ready(own_postgres, provider):

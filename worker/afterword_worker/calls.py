@@ -62,7 +62,8 @@ class Calls:
                 metrics.seconds.labels(model.name).observe(time.monotonic() - started)
                 metrics.tokens.labels(model.name, "input").inc(spend.input_tokens)
                 metrics.tokens.labels(model.name, "output").inc(spend.output_tokens)
-                metrics.cost.labels(model.name).inc(spend.cost)
+                if spend.cost or None not in model.prices:  # a series at 0 would say that the model is free
+                    metrics.cost.labels(model.name).inc(spend.cost)
                 usage = {
                     "gen_ai.usage.input_tokens": spend.input_tokens,
                     "gen_ai.usage.output_tokens": spend.output_tokens,

@@ -28,7 +28,7 @@ class Metrics:
         self.proposals = counter("proposals", "Proposed changes, applied or dropped", "spec", "outcome")
         self.calls = counter("llm_calls", "Calls to a model by how they ended", "model", "outcome")
         self.tokens = counter("llm_tokens", "Tokens used", "model", "direction")
-        self.cost = counter("llm_cost_dollars", "Cost of calls", "model")
+        self.cost = counter("llm_cost_dollars", "Cost of calls, for the models whose price is known", "model")
         buckets = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
         self.seconds = Histogram(
             "afterword_llm_seconds", "Time of a call", ["model"], registry=registry, buckets=buckets

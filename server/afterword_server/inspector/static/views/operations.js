@@ -64,7 +64,12 @@ function backlog({ samples: all, step_seconds: step }, hours) {
   ];
 }
 
-function spending({ days }) {
+/** The days' costs leave out the calls to these models. */
+const unpriced = ({ usage }) => [
+  ...new Set(usage.filter((row) => row.cost === null && row.input_tokens).map((row) => row.model)),
+];
+
+function spending(days, unknown) {
   const points = (...names) =>
     days.map((day) => {
       const label = date(day.day, { day: "numeric", month: "short", timeZone: "UTC" });
@@ -73,7 +78,8 @@ function spending({ days }) {
   const tokens = ([input, output]) => `${compact(input)} in, ${compact(output)} out`,
     columns = true;
   const total = tokens([sum(days, "input_tokens"), sum(days, "output_tokens")]);
-  const calls = sum(days, "calls");
+  const [calls, cost] = [sum(days, "calls"), sum(days, "cost")];
+  const lacking = calls && unknown.length && `the price of ${unknown.join(", ")} is unknown`;
   const cents = (value) => `$${number(value, { minimumFractionDigits: value % 1 ? 2 : 0, maximumFractionDigits: 3 })}`;
   return [
     chart({
@@ -89,12 +95,12 @@ function spending({ days }) {
     chart({
       title: "Cost",
       unit: "US dollars a day",
-      summary: `${dollars(sum(days, "cost"))} in all`,
+      summary: lacking ? capital(cost ? `at least ${dollars(cost)}; ${lacking}` : lacking) : `${dollars(cost)} in all`,
       points: points("cost"),
       columns,
       least: 0.001,
       axis: cents,
-      say: ([value]) => dollars(value),
+      say: ([value]) => (!lacking ? dollars(value) : value ? `at least ${dollars(value)}` : "no known cost"),
     }),
   ];
 }
@@ -193,7 +199,7 @@ export default async function operations({ query: { hours = "24" } }) {
     redraw(lists, [status.failures, status.failed, status.workers], () => [failures(status), workers(status)]);
     if (activity)
       (redraw(recent, activity.samples, () => backlog(activity, Number(hours))),
-        redraw(daily, activity.days, () => spending(activity)));
+        redraw(daily, [activity.days, unpriced(status)], (data) => spending(...data)));
     state.textContent = "Kept up to date while this page is open.";
   }
 

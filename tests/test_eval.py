@@ -3,12 +3,15 @@
 import re
 import shlex
 import time
+from datetime import date
 from pathlib import Path
 from threading import Event
+from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
-from afterword import UserProfile
+from afterword import InvalidInput, UserProfile
 from afterword.profile.schema import Schema
 from afterword.store import status
 from afterword_worker.evaluation import running
@@ -16,8 +19,8 @@ from afterword_worker.evaluation.cases import read_cases
 from afterword_worker.evaluation.scoring import interval, matches
 from tests.conftest import only_sqlite
 from tests.support.chat import turn
+from tests.support.cli import _own_logging, lines, run  # noqa: F401
 from tests.support.provider import MODEL, Error, reply
-from tests.test_cli import _own_logging, lines, run  # noqa: F401
 
 MOVED = turn("I live in Oslo.") + turn("I moved to Turin. I like chess and opera.")
 CASES = [
@@ -35,6 +38,7 @@ def test_it_scores_resumes_and_compares_and_leaves_the_installation_alone(provid
     monkeypatch.setenv("AFTERWORD_REDIS_URL", "not even a URL")
     provider.script = first_word_counts
     Path("cases.jsonl").write_bytes(lines(CASES).replace("\n", "\r\n\r\n").encode("utf-8-sig"))
+    Path("whole.jsonl").touch()  # as mktemp leaves it
     run("eval", "cases.jsonl", "--limit", "1", "-o", "whole.jsonl")
     with Path("whole.jsonl").open("a") as file:
         file.write('\n{"id":"moved","marks":[{}')  # as a kill leaves it
@@ -103,6 +107,43 @@ def test_ids_and_labels_as_a_table_writes_them():
     Path("cases.jsonl").write_text(lines({"id": id, "messages": MOVED, "profile": profile} for id in (7.0, None, 0)))
     cases = read_cases(Path("cases.jsonl"), Schema.of(UserProfile))
     assert [(case.id, case.labels) for case in cases] == [(id, {"diet": [["vegan", None]]}) for id in "720"]
+
+
+class Order(BaseModel):
+    budget: float | None = None
+    floors: list[int] = []
+    member: bool | None = None
+    since: date | None = None
+    price: Literal["cheap", "dear"] | None = None
+    customer: UserProfile | None = None
+
+
+def labels_of(profile, **options):
+    Path("cases.jsonl").write_text(lines([{"messages": MOVED, "profile": profile}]))
+    return read_cases(Path("cases.jsonl"), Schema.of(Order, **options))[0].labels
+
+
+def test_a_label_is_read_in_its_fields_type():
+    given = {"budget": "1200.50", "floors": [" 07"], "member": "Yes", "since": "2026-03"}
+    wanted = {"budget": 1200.5, "floors": 7, "member": True, "since": "2026-03", "price": "Cheap"}
+    labels = labels_of(given | {"price": {"any_of": ["inexpensive", "Cheap"]}})
+    assert labels == {name: [[label]] for name, label in wanted.items()}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("profile", "cause"),
+    [
+        ({"budget": "1,200"}, "budget can never be '1,200'; it is a number"),
+        ({"member": "n/a"}, "it is true or false"),
+        ({"since": "01/03/2026"}, "it is a date, such as 2026-03-01"),
+        ({"price": "inexpensive"}, "it is one of cheap, dear"),
+        ({"customer": "Ada"}, "customer has fields of its own"),
+    ],
+)
+def test_a_label_that_nothing_can_meet_is_refused(profile, cause, dynamic):
+    with pytest.raises(InvalidInput, match=f"line 1: .*{cause}"):
+        labels_of(profile, dynamic=dynamic)
 
 
 def test_a_label_is_met_by_its_other_spellings_and_by_no_other_number():

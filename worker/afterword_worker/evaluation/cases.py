@@ -1,6 +1,8 @@
 """Labelled conversations. All are checked before any call is paid for."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -8,19 +10,26 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from pydantic import FiniteFloat, TypeAdapter
+
 from afterword.config import read_text
 from afterword.errors import InvalidInput
 from afterword.formats import read_messages
 from afterword.messages import Message, read_id
 from afterword.profile.edits import locate
 from afterword.profile.fold import State, identity
+from afterword.profile.lines import shown
 from afterword.profile.schema import Schema
+from afterword.profile.slots import Node
 from afterword.text import clean_json, to_json
 from afterword_worker.files.names import own_id
 from afterword_worker.files.sources import reported
 from afterword_worker.files.values import read_values
 
 Label = list[Any]  # what would be right; None among them means that so would no value
+_NUMBER: tuple[TypeAdapter[Any], str] = TypeAdapter(int | FiniteFloat), "a number, such as 1200.5"
+_TYPES = {"integer": _NUMBER, "number": _NUMBER, "boolean": (TypeAdapter(bool), "true or false")}
+_DATE = re.compile(r"\d{4}(-\d\d(-\d\d(t.+)?)?)?")
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,12 @@ def _case(record: Any, number: int, schema: Schema) -> Case:
     if not (messages := read_messages(given["messages"]).messages):
         raise InvalidInput("it has no messages")
     labels = dict(_labels(clean_json(given["profile"]), ""))
-    for name in () if schema.dynamic else labels:
-        locate(name, schema, State())
+    for name, wanted in labels.items():
+        if schema.dynamic and not schema.declares(tuple(name.split("."))):
+            continue
+        if not (slot := schema.slot_of(locate(name, schema, State()))):
+            raise InvalidInput(f'{name} has fields of its own; give it as an object, {{"field": "value"}}')
+        labels[name] = [_fitted(name, label, slot.node) for label in wanted]
     return Case(read_id(own_id({"id": given.get("id")}) or number, "id"), messages, labels)
 
 
@@ -74,6 +87,34 @@ def _labels(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, list[Label
             if [] in labels:
                 raise InvalidInput(f"the any_of of {prefix + key} is empty; list what would be right")
             yield prefix + key, [[one if _is_given(one) else None for one in label] for label in labels]
+
+
+def _fitted(name: str, label: Label, node: Node) -> Label:
+    """In the field's type. A label that no value can meet would count against the model, whatever it did."""
+    fitting = []
+    for one in label:
+        try:
+            fitting.append(one if one is None else _typed(one, node))
+        except InvalidInput as error:
+            wanted = error
+    if not fitting:
+        raise InvalidInput(f"{name} can never be {shown(label[0])[:80]!r}; it is {wanted}")
+    return fitting
+
+
+def _typed(label: Any, node: Node) -> Any:
+    text = identity(shown(label))
+    if known := _TYPES.get(str(node.get("type"))):
+        with suppress(ValueError):
+            return known[0].validate_python(text)
+        raise InvalidInput(known[1])
+    if node.get("format") in ("date", "date-time") and not _DATE.fullmatch(text):
+        raise InvalidInput("a date, such as 2026-03-01")
+    if (options := [shown(option) for option in node.get("enum", ())]) and all(
+        text not in identity(o) for o in options
+    ):
+        raise InvalidInput(f"one of {', '.join(options[:20])}")
+    return label
 
 
 def _is_given(label: Any) -> bool:

@@ -31,7 +31,7 @@ def read_run(path: Path) -> tuple[dict[str, Any], list[Result]]:
 
 
 def resume(path: Path, setup: dict[str, Any]) -> list[Result]:
-    if not path.exists():
+    if not path.exists() or not path.stat().st_size:
         _append(path, {"afterword_eval": setup})
     earlier, results = read_run(path)
     if differing := [key for key in setup if setup[key] != earlier.get(key)]:

@@ -111,7 +111,7 @@ def write(folder, kind, size, characters):
 
 def ingest(path, url, live):
     """With `live`, another process's turns are timed meanwhile."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("AFTERWORD_") and k != "REDIS_URL"}
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("AFTERWORD_")}
     command = [*COMMAND, "ingest", str(path), "--user", "ada", "--no-digest", "--json"]
     with Memory(url) as memory:
         memory.enqueue(turn("Hello"), "ada", "live")

@@ -119,7 +119,7 @@ def main():
         url = f"sqlite:///{folder}/operations.db"
         if options.database == "postgresql":
             url = stack.enter_context(Postgres(durable=True)).url()
-        for name in [name for name in os.environ if name.startswith("AFTERWORD_") or name == "REDIS_URL"]:
+        for name in [name for name in os.environ if name.startswith("AFTERWORD_")]:
             del os.environ[name]
         os.environ.update(AFTERWORD_DATABASE_URL=url, AFTERWORD_EMBEDDER="none")
         interfaces = Interfaces(stack)

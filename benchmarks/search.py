@@ -6,8 +6,8 @@ import random
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from itertools import accumulate
-from statistics import quantiles
 from zlib import crc32
 
 import numpy as np
@@ -18,6 +18,7 @@ from afterword.search import vectors
 from afterword.search.terms import label
 from afterword.store import embeddings, entries, owners
 from afterword.store.owners import Space
+from benchmarks.timing import spread, timed
 from tests.support.chat import sql
 from tests.support.servers import Postgres, PostgresWithVectors
 
@@ -75,14 +76,10 @@ def multiply(url, copies):
         sql(url, statement)
 
 
-def timed(title, search, chance):
-    times = []
-    for _ in range(320):
-        query, started = sentence(chance, chance.randint(2, 8)), time.perf_counter()
-        search(query)
-        times.append((time.perf_counter() - started) * 1000)
-    cuts = quantiles(times[20:], n=100)
-    print(f"{title}: p50 {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms", flush=True)
+def report(title, search, chance):
+    queries = (sentence(chance, chance.randint(2, 8)) for _ in range(320))
+    times = [timed(partial(search, query)) for query in queries]
+    print(f"{title}: {spread(times[20:])}", flush=True)
 
 
 def measure(name, url, total, shared):
@@ -96,16 +93,16 @@ def measure(name, url, total, shared):
             write(index, Space("default", "ada", None), 10, chance)
             write(index, Space("default", "bo", None), 100, chance)
         sql(url, "ANALYZE")
-        timed(f"{name}, a user with 2,000 items among {total:,}", lambda query: memory.search(query, "ada"), chance)
-        timed(f"{name}, load with a query for that user", lambda query: memory.load("ada", query=query), chance)
-        timed(f"{name}, a user with 20,000 items", lambda query: memory.search(query, "bo"), chance)
+        report(f"{name}, a user with 2,000 items among {total:,}", lambda query: memory.search(query, "ada"), chance)
+        report(f"{name}, load with a query for that user", lambda query: memory.load("ada", query=query), chance)
+        report(f"{name}, a user with 20,000 items", lambda query: memory.search(query, "bo"), chance)
     if shared:
         for _ in range(shared // 500):
             write(index, Space("default", None, "Engineering"), 500, chance)
         sql(url, "ANALYZE")
         for title, options in (("", {}), (", one topic in 50", {"topics": "t7"})):
-            search = lambda query, options=options: memory.search(query, namespace="Engineering", **options)  # noqa: E731
-            timed(f"{name}, {shared:,} shared entries{title}", search, chance)
+            search = partial(memory.search, namespace="Engineering", **options)
+            report(f"{name}, {shared:,} shared entries{title}", search, chance)
 
 
 def main():

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from sqlalchemy import Connection
 
 from afterword.client.awaited import AsyncMemory
-from afterword.client.base import Namespaces, read_namespaces
+from afterword.client.base import Namespaces, maybe_id, read_namespaces
 from afterword.client.memory import Memory
 from afterword.errors import InvalidInput, NotFound, StoreUnavailable, choices
 from afterword.formats.data import as_data
@@ -54,8 +54,7 @@ class Tools:
         self._memory, self._tolerate = own.for_tenant(own.tenant), own._tolerate
         self._memory._best_effort = False  # an outage must not look to the model like an empty memory
         self._user, self._namespaces, self._spec = read_id(user_id, "user_id"), read_namespaces(namespace)[1:], spec
-        self._session = None if session_id is None else read_id(session_id, "session_id")
-        self._agent = None if agent_id is None else read_id(agent_id, "agent_id")
+        self._session, self._agent = maybe_id(session_id, "session_id"), maybe_id(agent_id, "agent_id")
         self.definitions = definitions(in_session=session_id is not None, read_only=read_only, without=without)
         self.names = [tool.name for tool in self.definitions]
 

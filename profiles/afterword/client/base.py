@@ -18,6 +18,7 @@ from afterword.spec import Published, describe
 from afterword.store import specs
 from afterword.store.backlog import Scope
 from afterword.store.database import open_database
+from afterword.store.forgetting import Removed
 from afterword.store.owners import Space
 from afterword.store.reading import View
 from afterword.wakeup import Wakeups
@@ -45,6 +46,9 @@ def in_an_outage(fallback: Callable[[], object]) -> Callable[[F], F]:
         return cast(F, call)
 
     return decorate
+
+
+unremoved = in_an_outage(lambda: Removed(accepted=False))
 
 
 def maybe_id(value: object, name: str) -> str | None:

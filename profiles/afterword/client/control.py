@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id
+from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id, unremoved
 from afterword.errors import ConfigError, InvalidInput
 from afterword.masking import mask_data
 from afterword.messages import read_id, read_time
@@ -107,7 +107,7 @@ class Control(Base):
         self._wake()
         return edited
 
-    @in_an_outage(lambda: Removed(accepted=False))
+    @unremoved
     def forget(
         self,
         user_id: str,

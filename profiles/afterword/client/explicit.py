@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id
+from afterword.client.base import APPLICATION, Base, in_an_outage, maybe_id, unremoved
 from afterword.errors import InvalidInput
 from afterword.knowledge.given import read_name, read_names, read_text, read_ttl
 from afterword.knowledge.item import USER, Item
@@ -82,7 +82,7 @@ class Explicit(Base):
         self._check("fact", value, author, checked)
         return self._act(author, lambda act: act.edit(read_id(id, "id"), value, data), create=False)
 
-    @in_an_outage(lambda: Removed(accepted=False))
+    @unremoved
     def delete(
         self, id: str, user_id: str | None = _UNSAID, *, namespace: str | None = None, spec: str | None = None
     ) -> Removed:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import TextIO
 
-from afterword.client.base import Base, in_an_outage
+from afterword.client.base import Base, unremoved
 from afterword.errors import ConfigError, InvalidInput, StoreUnavailable
 from afterword.messages import read_id
 from afterword.store import backlog, door, erasure, rebuilding, rejects, restoring, transfer
@@ -19,8 +19,6 @@ from afterword.store.profiles import Profile
 from afterword.store.rebuilding import Estimate
 from afterword.store.status import Status, status
 from afterword.wakeup import Wakeups
-
-_unerased = in_an_outage(lambda: Removed(accepted=False))
 
 
 class Operations(Base):
@@ -50,14 +48,14 @@ class Operations(Base):
         self._wake()
         return replace(estimate, started=not dry_run)
 
-    @_unerased
+    @unremoved
     def erase(self, user_id: str, *, scrub: bool = True) -> Removed:
         """Remove a user from every table and from Redis. `scrub` also rewrites a SQLite file, which takes time."""
         user_id = read_id(user_id, "user_id")
         counts = self._database.at_length(lambda c: erasure.erase_user(c, self.tenant, user_id), write=True)
         return self._erased(counts, user_id, scrub)
 
-    @_unerased
+    @unremoved
     def erase_tenant(self, *, scrub: bool = True) -> Removed:
         """Remove this client's whole tenant."""
         self._database.write(erasure.mark, self.tenant, None)
@@ -66,7 +64,7 @@ class Operations(Base):
             counts += some
         return self._erased(counts, None, scrub)
 
-    @_unerased
+    @unremoved
     def erase_namespace(self, namespace: str, *, scrub: bool = True) -> Removed:
         """Remove all that is shared in a namespace, or with "" by the whole tenant."""
         space = Space(self.tenant, None, namespace if namespace == "" else read_id(namespace, "namespace"))

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, func, select
 from afterword.messages import local_time
 from afterword.spec import DAY
 from afterword.store.owners import upsert
-from afterword.store.tables import Now, queue, samples, usage
+from afterword.store.tables import NOW, queue, samples, usage
 
 KEPT_HOURS = 7 * 24
 _OVERDUE = (KEPT_HOURS + 1) * 60
@@ -50,7 +50,7 @@ class Activity:
 
 def sample(connection: Connection) -> float:
     """The first worker of a minute writes its rows. Returns the seconds until the next."""
-    now = connection.execute(select(Now())).scalar_one()
+    now = connection.execute(NOW).scalar_one()
     minute, new = int(now // 60), upsert(connection.dialect.name, samples).on_conflict_do_nothing()
     mark = new.values(tenant=_NOBODY, minute=minute, pending=0, lag_seconds=0).returning(samples.c.minute)
     if connection.execute(mark).first():
@@ -70,7 +70,7 @@ def sample(connection: Connection) -> float:
 
 def activity(connection: Connection, tenant: str, hours: int, days: int) -> Activity:
     """Both series end now, and have no holes."""
-    now, step = connection.execute(select(Now())).scalar_one(), ceil(hours * 60 / _POINTS)
+    now, step = connection.execute(NOW).scalar_one(), ceil(hours * 60 / _POINTS)
     steps = range(int(now // 60 - hours * 60) // step + 1, int(now // 60) // step + 1)
     number = (samples.c.minute // step).label("step")
     highest = select(number, func.max(samples.c.pending), func.max(samples.c.lag_seconds)).group_by("step")

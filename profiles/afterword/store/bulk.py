@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from secrets import token_hex
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, exc, select
@@ -105,7 +104,7 @@ def _lock(connection: Connection, tenant: str, names: list[str]) -> dict[str, An
     held = free(names)
     if not (others := [name for name in names if name not in held]):
         return held
-    rows = [{"tenant": tenant, "user_id": n, "secret": token_hex(16), "lease_until": 0, "version": 0} for n in others]
+    rows = [owners.new_row(tenant, name) for name in others]
     if connection.dialect.name == "sqlite":
         insert_all(connection, users, rows)
         return held | free(others)

@@ -14,7 +14,7 @@ from afterword.messages import Message
 from afterword.resend import Mark, is_lone_turn, recognise
 from afterword.spec import Published
 from afterword.store import owners, schedule, specs
-from afterword.store.tables import LIVE, AnyRow, messages, sessions
+from afterword.store.tables import LIVE, AnyRow, chunks, messages, sessions
 from afterword.submission import Submission
 
 _STORED = select(
@@ -41,7 +41,6 @@ _NEW_MESSAGE = insert(messages)
 _AMEND = update(messages).where(messages.c.session == bindparam("in_session"), messages.c.seq == bindparam("at_seq"))
 _COUNT = update(sessions).where(sessions.c.id == bindparam("session"))
 FROM_FILE = "file:"  # begins the turn id of a record that `ingest` has read
-_CHUNK = 500
 _DISTINCTIVE = 12  # characters; a shorter message, such as "yes", may well be said again
 
 
@@ -170,8 +169,8 @@ def _resent(
         if turn_id is None or turn or not is_lone_turn(marks):
             tail = connection.execute(_TAIL, where | reach).all()[::-1]
         wanted = list({mark.fingerprint for mark in marks if mark.id or mark.role == "system"})
-        for start in range(0, len(wanted), _CHUNK):
-            anywhere += connection.execute(_ALIKE, where | {"fingerprints": wanted[start : start + _CHUNK]})
+        for some in chunks(wanted):
+            anywhere += connection.execute(_ALIKE, where | {"fingerprints": some})
     present = {mark.fingerprint for mark in marks}  # a history that was loaded from here lacks what was forgotten
     known = recognise(
         marks,

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, insert, select
 from afterword.errors import InvalidInput, NotFound, choices
 from afterword.knowledge.item import AGENT
 from afterword.messages import read_id
-from afterword.store.tables import AnyRow, Now, keys
+from afterword.store.tables import NOW, AnyRow, Now, keys
 
 Kind = Literal["key", "token", "browser", "link"]
 END_USER = "user"  # the author of what an end user's token changes
@@ -77,7 +77,7 @@ def create(
 
 def issue(connection: Connection, grant: Grant, seconds: float | None) -> tuple[str, Grant]:
     """A new row like `grant`, under the same root and ending no later. Rows that have ended go."""
-    now, own = connection.execute(select(Now())).scalar_one(), secrets.token_hex(6 if grant.kind == "key" else 12)
+    now, own = connection.execute(NOW).scalar_one(), secrets.token_hex(6 if grant.kind == "key" else 12)
     own = f"{grant.id}-{own}" if grant.kind == "browser" and grant.root else own  # so that it ends with its token
     ended = select(keys.c.id).where(keys.c.expires_at <= now).limit(100).with_for_update(skip_locked=True)
     connection.execute(delete(keys).where(keys.c.id.in_(ended)))

@@ -51,6 +51,11 @@ def _new_user(dialect: str) -> Any:
     return upsert(dialect, users).on_conflict_do_nothing()
 
 
+def new_row(tenant: str, user_id: str | None, namespace: str | None = None) -> dict[str, Any]:
+    names = {"tenant": tenant, "user_id": user_id, "namespace": namespace}
+    return names | {"secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
+
+
 def lock(connection: Connection, owner: int) -> AnyRow | None:
     return connection.execute(_BY_ID, {"owner": owner}).first()
 
@@ -65,15 +70,13 @@ def lock_named(connection: Connection, tenant: str, user_id: str) -> AnyRow | No
 
 def lock_or_create(connection: Connection, tenant: str, user_id: str) -> AnyRow:
     while not (user := lock_named(connection, tenant, user_id)):
-        row = {"tenant": tenant, "user_id": user_id, "secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
-        connection.execute(_new_user(connection.dialect.name), row)
+        connection.execute(_new_user(connection.dialect.name), new_row(tenant, user_id))
     return user
 
 
 def lock_space(connection: Connection, space: Space, *, create: bool = False) -> AnyRow | None:
     while not (owner := connection.execute(_LOCKED.where(space.is_meant)).first()) and create:
-        row = space._asdict() | {"secret": secrets.token_hex(16), "lease_until": 0, "version": 0}
-        connection.execute(_new_user(connection.dialect.name), row)
+        connection.execute(_new_user(connection.dialect.name), new_row(*space))
     return owner
 
 

@@ -121,9 +121,9 @@ class Remembering:
         held = Items(self.connection, self.owner, row.spec)
         keys = [row.key, *(link.key for link in (held.about(row, "relation") if row.kind == "entity" else ()))]
         own = delete(t.changes).where(t.changes.c.owner == self.owner.id, t.changes.c.spec == row.spec)
-        own = own.returning(*t.changes.c["item", "author", "value"])
+        taken = own.returning(*t.changes.c["item", "author", "value"])
         gone = [
-            row for some in t.chunks(keys) for row in self.connection.execute(own.where(t.changes.c.item.in_(some)))
+            row for some in t.chunks(keys) for row in self.connection.execute(taken.where(t.changes.c.item.in_(some)))
         ]
         held.renew(keys)
         return len(gone) + drop_implied(self.connection, self.owner, gone)

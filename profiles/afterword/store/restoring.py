@@ -132,7 +132,7 @@ class _Loader:
     def _derive(self) -> None:
         """For the group of users that has just ended."""
         run, group = self.connection.execute, list(self._tenants)
-        now, known = run(select(t.Now())).scalar_one(), specs.published(self.connection)
+        now, known = run(t.NOW).scalar_one(), specs.published(self.connection)
         users = {row.id: row for row in run(select(t.users).where(t.users.c.id.in_(group)))}
         folds = select(*t.changes.c["owner", "spec", "generation"]).where(t.changes.c.owner.in_(group)).distinct()
         for owner, name, generation in run(folds).all():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
-_MAX_ITEMS = {"": 8, "list": 4}
+_MAX_ITEMS = 8
 _MAX_CHARS = {"": 200, "summary": 700, "topics": 40, "replaces": 20, "aliases": 40, "attributes": 100}
 
 
@@ -29,7 +29,7 @@ def _bounded(node: Any, key: str = "") -> Any:
         return [_bounded(item, key) for item in node] if isinstance(node, list) else node
     bounded = {name: _bounded(value, name) for name, value in node.items()}
     if node.get("type") == "array":
-        bounded["maxItems"] = _MAX_ITEMS.get(key, _MAX_ITEMS[""])
+        bounded["maxItems"] = _MAX_ITEMS
     elif node.get("type") in ("string", ["string", "null"]) and "enum" not in node:
         bounded["maxLength"] = _MAX_CHARS.get(key, _MAX_CHARS[""])
     return bounded

@@ -169,12 +169,15 @@ def test_a_bad_variable_is_named(monkeypatch, name, value, message):
         Memory()
 
 
-@pytest.mark.parametrize("line", ["policy.never = ['health']", "read_only = ['name']", "retention_days = 30"])
+@pytest.mark.parametrize(
+    "line",
+    ["policy.never = ['health']", "read_only = ['name']", "retention_days = 30", "mode = 'replace'", "facts = false"],
+)
 def test_a_worker_without_the_settings_file_does_not_undo_its_safeguards(app, line):
     app.start(f"[specs.default]\n{line}").stop()
     Path("afterword.toml").unlink()
 
-    with pytest.raises(ConfigError, match=f"its own {line[:6]}.*AFTERWORD_CONFIG"):
+    with pytest.raises(ConfigError, match=f"its own {line[:4]}.*AFTERWORD_CONFIG"):
         app.start()
 
     assert app.start("").start().say("I'm Ada.", profile={"name": "Ada"}) == {"name": "Ada"}

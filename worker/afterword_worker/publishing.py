@@ -12,7 +12,8 @@ from afterword.store import specs
 if TYPE_CHECKING:
     from afterword_worker.plan import Plan
 
-_SAFEGUARDS = ("policy", "read_only", "history", "ttl_days", "retention_days")
+_PARTS = ("history", "summary", "profile", "facts", "entities")
+_SAFEGUARDS = ("policy", "read_only", "mode", "ttl_days", "retention_days", *_PARTS)
 
 
 def publish(connection: Connection, plans: list["Plan"], has_file: bool) -> None:
@@ -42,6 +43,6 @@ def _keep_safeguards(before: Published, plan: "Plan") -> None:
     if lost := [key for key in unset if getattr(before, key) != getattr(plan.published, key)]:
         raise ConfigError(
             f"the spec {plan.name!r} has its own {', '.join(lost)} in this database, which would be lost, since there "
-            "is no afterword.toml here. Start in that file's folder, or name it in AFTERWORD_CONFIG. To go back to "
-            "the defaults, use a file that leaves them out"
+            "is no afterword.toml here. Start in that file's folder, or name it in AFTERWORD_CONFIG"
+            f"{', or give --mode' * (lost == ['mode'])}. To go back to the defaults, use a file that leaves them out"
         )

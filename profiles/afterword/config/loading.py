@@ -67,7 +67,9 @@ def load_settings(config: str | os.PathLike[str] | None = None, *, alone: bool =
         inherited = _INHERITED if "model" in spec else (*_INHERITED, "model", "api_base", "fallback_models")
         spec = specs[name] = {key: default[key] for key in inherited if key in default} | spec
         # A spec that turns the profile off wants nothing learned of its user, unless it says otherwise.
-        spec.setdefault("entities", spec.setdefault("facts", spec.get("profile", True)))
+        for part, follows in (("facts", "profile"), ("entities", "facts")):
+            if follows in spec:
+                spec.setdefault(part, spec[follows])
     try:
         return Settings.model_validate(data)
     except ValidationError as error:

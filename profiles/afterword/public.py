@@ -15,7 +15,7 @@ from afterword.errors import (
     StoreUnavailable,
     StoreVersionError,
 )
-from afterword.knowledge.item import Item, Page, Relation
+from afterword.knowledge.item import Item, Relation
 from afterword.profile.default import UserProfile
 from afterword.profile.ttl import Ttl
 from afterword.store.activity import Activity
@@ -45,7 +45,6 @@ __all__ = [
     "Listing",
     "Memory",
     "NotFound",
-    "Page",
     "Receipt",
     "Relation",
     "Removed",

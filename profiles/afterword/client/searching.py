@@ -11,10 +11,11 @@ from afterword import tracing
 from afterword.client.base import Base, Namespaces, in_an_outage
 from afterword.errors import InvalidInput, choices
 from afterword.knowledge.given import read_count, read_name, read_names
-from afterword.knowledge.item import TEXTS, Item, Kind, Page
+from afterword.knowledge.item import TEXTS, Item, Kind
 from afterword.messages import read_id, read_time
 from afterword.search.terms import label, metadata_labels
 from afterword.store import embeddings, entries, looking_up, owners
+from afterword.store.paging import Listing
 from afterword.store.reading import View
 from afterword.submission import read_metadata
 from afterword.text import clean
@@ -65,7 +66,7 @@ class Searching(Base):
         """A fact, note, shared text, entity or relation that this reader may see, unless it has ended."""
         return self._database.read(looking_up.get, self._view(user_id, namespace, spec), read_id(id, "id"))
 
-    @in_an_outage(Page)
+    @in_an_outage(Listing)
     def memories(
         self,
         user_id: str | None = None,
@@ -83,7 +84,7 @@ class Searching(Base):
         until: Time = None,
         past: bool = False,
         spec: str | None = None,
-    ) -> Page:
+    ) -> Listing[Item]:
         """A page of a user's own facts and notes or, without a user, of shared memory. The most useful come first."""
         view = replace(self._view(user_id, namespace, spec, own=namespace is None), past=past)
         allowed = [kind for kind in get_args(Kind) if kind != "message"]

@@ -58,11 +58,3 @@ class Item:
     def __bool__(self) -> bool:
         """False only where `best_effort` stood in for an outage."""
         return bool(self.id)
-
-
-@dataclass(frozen=True)
-class Page:
-    """`next` is the `cursor` of the following page, and None on the last."""
-
-    items: list[Item] = field(default_factory=list)
-    next: str | None = None

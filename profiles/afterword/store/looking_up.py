@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, select, tuple_
 
-from afterword.knowledge.item import USER, Item, Page
+from afterword.knowledge.item import USER, Item
 from afterword.profile.fold import identity
 from afterword.search.terms import keywords, label
 from afterword.store import matching
 from afterword.store import tables as t
 from afterword.store.entries import hashed
-from afterword.store.paging import TIME_AND_ID, read_cursor
+from afterword.store.paging import TIME_AND_ID, Listing, read_cursor
 from afterword.store.reading import View, has_id, items, relations, whole
 
 
@@ -50,7 +50,7 @@ def neighbours(connection: Connection, view: View, name: str, depth: int, most: 
     return [found[name] for name in names if name in found]
 
 
-def page(connection: Connection, view: View, cursor: str | None, size: int, about: str | None) -> Page:
+def page(connection: Connection, view: View, cursor: str | None, size: int, about: str | None) -> Listing[Item]:
     """The most useful first."""
     order = (t.entries.c.rank, t.entries.c.id)
     last = read_cursor(TIME_AND_ID, cursor)
@@ -69,4 +69,4 @@ def page(connection: Connection, view: View, cursor: str | None, size: int, abou
     places.sort(reverse=True)
     found = items(connection, view, owners, whole(t.entries.c.id.in_([number for _, number in places[:size]])))
     following = "{!r}~{}".format(*places[size - 1]) if len(places) > size else None
-    return Page([found[number] for _, number in places[:size] if number in found], following)
+    return Listing([found[number] for _, number in places[:size] if number in found], following)

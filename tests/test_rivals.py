@@ -17,6 +17,8 @@ class Order(BaseModel):
     city: str | None = None
     country: str | None = None
     question: str | None = None
+    allergies: list[str] = []
+    goals: list[str] = []
 
 
 def learned(said, **profile):
@@ -24,7 +26,7 @@ def learned(said, **profile):
         memory.reply(profile)
         memory.enqueue([user(text) if isinstance(text, str) else text for text in said], "ada", "s1")
         memory.flush("ada")
-        return memory.load("ada").profile.model_dump(exclude_none=True)
+        return memory.load("ada").profile.model_dump(exclude_defaults=True)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,19 @@ def learned(said, **profile):
         (["A blue shirt.", "And a blue hat."], {"shirt": "blue", "hat": "blue"}, None),
         (["Both in blue."], {"shirt": "blue", "hat": "blue"}, None),
         (["I live in Mexico City."], {"city": "Mexico City", "country": "Mexico"}, None),
+        (["Turkish, please."], {"shirt": "Turkish", "hat": "Turkish", "city": "Turkish"}, {}),
+        (["Turkish shirt."], {"shirt": "Turkish", "hat": "Turkish", "city": "Turkish"}, {"shirt": "Turkish"}),
+        (["Red, red and red."], {"shirt": "red", "hat": "red", "question": "red"}, None),
+        (["I'm allergic to wool."], {"hat": "allergic to wool", "allergies": ["wool"]}, {"allergies": ["wool"]}),
+        (["I will see Oslo city."], {"city": "Oslo", "goals": ["see Oslo city"]}, None),
+        (["Hi! A question."], {"city": "Hi!"}, {}),
+        ([assistant("I live in Oslo."), "What is it like in Oslo?"], {"city": "Oslo"}, {}),
+        ([assistant("I live in Oslo."), "Lucky you, Oslo is lovely."], {"city": "Oslo"}, {}),
+        ([assistant("I live in Oslo."), "I'm in Oslo too, and you?"], {"city": "Oslo"}, None),
+        (["I'm in Oslo.", assistant("I love Oslo."), "Do you know Oslo?"], {"city": "Oslo"}, None),
+        ([assistant("I love the red one."), "Red, then."], {"shirt": "red"}, None),
+        ([assistant("I'm afraid red is all we have."), "Can you send red?"], {"shirt": "red"}, None),
+        ([assistant("I would like to suggest red."), "Can you send red?"], {"shirt": "red"}, None),
         (["Is there any discount?"], {"shirt": "any"}, {}),
         (["Is there any discount?"], {"question": "Is there any discount?"}, None),
         ([assistant("Is that okay?"), "Yes."], {"question": "Is that okay?"}, {}),
@@ -69,3 +84,39 @@ def test_a_relation_is_read_from_one_line():
         memory.flush("ada")
         assert [entity.name for entity in memory.neighbours("user", "ada")] == ["Acme"]
         assert [item.reason for item in memory.explain("ada").dropped] == ["it does not link two things"]
+
+
+def test_a_copy_of_the_schemas_wording_is_dropped_with_a_reason():
+    with ScriptedMemory(Order) as memory:
+        memory.reply({"shirt": ["red", "colour"]})
+        memory.enqueue([user("Red is my colour.")], "ada", "s1")
+        memory.flush("ada")
+        assert [item.reason for item in memory.explain("ada").dropped] == ["it repeats the schema's wording"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "fact", "is_kept"),
+    [
+        ("Nice to meet you, Max.", "Hi, I'm Max.", False),
+        ("My son is called Max.", "My son is called Max.", True),
+        ("That's amazing!", "That's amazing!", False),
+        ("It's my birthday.", "It's my birthday.", True),
+        ("Where do you walk?", "Where do you walk?", False),
+        ("Hello!", "Hello!", False),
+    ],
+)
+def test_small_talk_with_a_persona_is_no_fact(answer, fact, is_kept):
+    with ScriptedMemory() as memory:
+        memory.reply(facts=[fact])
+        memory.enqueue([assistant("I'm Max. Where do you walk?"), user(answer)], "ada", "s1")
+        memory.flush("ada")
+        assert [item.text for item in memory.memories("ada").items] == [fact] * is_kept
+
+
+def test_a_copy_of_the_task_does_not_replace_the_summary():
+    with ScriptedMemory() as memory:
+        for summary in ("Ada plans a trip.", "The user and the chat, in at most 100 words."):
+            memory.reply(summary=summary)
+            memory.enqueue([user(f"A trip, {len(summary)} days.")], "ada", "s1")
+            memory.flush("ada")
+        assert memory.load("ada", "s1").summary == "Ada plans a trip."

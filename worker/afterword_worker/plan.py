@@ -49,6 +49,7 @@ _VARIABLES = {
         "notes_full",
         "summary",
         "profile",
+        "fields",
         "facts",
         "known_facts",
     ),
@@ -96,7 +97,9 @@ class Plan:
                 "only": spec.policy.only,
                 "never": spec.policy.never,
             }
-            self._system = system.render(**variables, fields=[reply.describe(slot) for slot in self.shape.slots])
+            self._fields = [reply.describe(slot) for slot in self.shape.slots]
+            self._system = system.render(**variables, fields=self._fields)
+            self._task = Text("".join(re.findall("(?m)^summary:.*", self._system)))
             schema_text = to_json(self.shape.json_schema)
             self.fixed_tokens = tokens.count(self._system) + tokens.count(schema_text)
             self.control = self._prompt(_CONTROL.transcript(), State(), Summary(), 0, [])
@@ -150,7 +153,8 @@ class Plan:
         if answer and self.spec.summary:
             said = None if self.spec.language else "\n".join(line.text for line in batch.lines)
             old = self._summary(backlog)
-            rolled = roll(old, answer.summary, answer.notes, answer.settled, said, self.spec.summary_words)
+            narrative = "" if self._task.find(answer.summary) else answer.summary  # small models copy it
+            rolled = roll(old, narrative, answer.notes, answer.settled, said, self.spec.summary_words)
             summary = self.policy.censored(rolled).text
         source = {"model": model, "prompt_version": self.version}
         return Outcome(batch.finished, batch.progress, summary, batch.open_question, verdict, source)
@@ -171,6 +175,7 @@ class Plan:
             messages=transcript,
             summary=self.spec.summary,
             profile=self.spec.profile,
+            fields=self._fields,
             facts=self.spec.facts,
             known="\n".join(lines),
             known_fields=[_field(field) for field in known.fields if field.path in in_use and self.shape.dynamic],

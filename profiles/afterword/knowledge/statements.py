@@ -11,12 +11,13 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from afterword.knowledge import vocabulary
-from afterword.knowledge.vocabulary import FIRST_PERSON, content, is_english, is_negative
+from afterword.knowledge.vocabulary import content, is_english, is_negative
 from afterword.profile.evidence import Evidence, Line, Support, Turn, Unsupported
-from afterword.profile.words import YES, Text, questions, sentences, words
+from afterword.profile.words import FIRST_PERSON, YES, Text, questions, sentences, words
 from afterword.search.terms import stems
 
 MAX_CHARS = 400
+_REMARK = re.compile(r"(It|That|You)(['’](s|re)| (is|are|was|sounds))\b")
 _SUPPOSED = re.compile(r"\W*(what if|if|suppose|imagine|pretend|wenn|falls|если)\b", re.I)
 
 
@@ -83,7 +84,7 @@ class Statements:
     def check(self, text: str, *, reword: bool = True) -> Checked:
         if len(text) > MAX_CHARS:
             raise Unsupported(f"it is longer than {MAX_CHARS} characters")
-        if not (wanted := content(text)) or not self._turns:
+        if not (wanted := content(text)) or not self._turns or _is_small_talk(text):
             raise Unsupported("it says nothing about the user")
         denies = is_negative(text)
         turn, message, own, asked = max(
@@ -111,6 +112,8 @@ class Statements:
         is_of_the_user = not FIRST_PERSON.isdisjoint(words(clause))
         if _SUPPOSED.match(clause) or (not asked and questions(clause) and not is_of_the_user):
             raise Unsupported("the user only asked or supposed it")
+        if not asked and self._evidence.is_the_assistants(" ".join(wanted), sentence):
+            raise Unsupported("the user said it of the assistant")
         support = Support(turn.line, sentence[:MAX_CHARS], "inferred" if asked else "stated")
         if not missing and (asked or denies == is_negative(clause)):
             return Checked(text, support, sorted(borrowed))
@@ -123,6 +126,11 @@ class Statements:
         """The words that a statement may take from the question before the turn."""
         question = self._questions[turn.line]
         return question.among(wanted) if question and (turn.answer == "no") == denies else set()
+
+
+def _is_small_talk(text: str) -> bool:
+    """A question, or a remark that means nothing without the line before it: "That's amazing!"."""
+    return text.endswith("?") or (bool(_REMARK.match(text)) and (FIRST_PERSON | {"user"}).isdisjoint(words(text)))
 
 
 def _answered(turn: Turn) -> Words | None:

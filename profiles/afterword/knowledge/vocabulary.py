@@ -2,7 +2,7 @@
 
 import re
 
-from afterword.profile.words import MONTHS, NO, telling, words
+from afterword.profile.words import FIRST_PERSON, GREETINGS, MONTHS, NO, telling, words
 from afterword.search.terms import STOP, stems
 
 
@@ -10,12 +10,9 @@ def _listed(*texts: str) -> frozenset[str]:
     return frozenset(words(" ".join(texts)))
 
 
-FIRST_PERSON = _listed(
-    "i me my mine we our us ich mein meine meinen wir je j mon ma mes yo mi mis eu meu minha ik я мой"
-)
 _AGAINST = NO | _listed("dislike dislikes disliked hate hates hated avoid avoids stopped quit former")
 _FOR = _listed("like likes love loves enjoy enjoys prefer prefers want wants")
-_GRAMMAR = STOP | FIRST_PERSON
+_GRAMMAR = STOP | FIRST_PERSON | GREETINGS
 _GRAMMAR |= _listed(
     "der die das den dem ein eine einen einer ist bin sind hat habe haben und mit von bei für seit als sein seine ihr",
     "ihre les une des est suis sont avec dans pour son ses una los las del está estoy soy tiene tengo con para por sus",

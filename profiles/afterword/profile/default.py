@@ -14,6 +14,6 @@ class UserProfile(BaseModel):
     languages: list[str] = []
     interests: list[str] = Field(default=[], description="hobbies and likes")
     dislikes: list[str] = []
-    relationships: list[str] = Field(default=[], description="people and pets in their life")
+    relationships: list[str] = Field(default=[], description="their people and pets")
     goals: list[str] = []
     reply_style: str | None = Field(default=None, description="how they ask to be answered")

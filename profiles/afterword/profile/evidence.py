@@ -6,7 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from afterword.profile.fold import Change
-from afterword.profile.words import FILLERS, HESITANT, MONTHS, NO, YES, Span, Text, questions, sentences, telling, words
+from afterword.profile.words import (
+    FILLERS,
+    HESITANT,
+    MONTHS,
+    NO,
+    YES,
+    Span,
+    Text,
+    is_to_the_reader,
+    questions,
+    self_descriptions,
+    sentences,
+    telling,
+    words,
+)
 from afterword.text import to_json
 
 _ALSO_YES = (
@@ -85,6 +99,7 @@ class Evidence:
         self.others = [(_SOURCES[line.role], Text(line.text)) for line in lines if line.role != "user"]
         self.others.append((_SOURCES["assistant"], Text(asked)))
         self._prompt = Text(prompt)
+        self._persona = Text(self_descriptions("\n".join(line.text for line in lines if line.role == "assistant")))
         asked = questions(asked)
         for line in lines:
             if line.role == "user":
@@ -124,6 +139,10 @@ class Evidence:
         turns = [turn for turn in self.turns if turn.line.message < before and quote in turn.line.text]
         return [Support(turn.line, quote, "stated") for turn in turns if quote in sentences(turn.line.text)]
 
+    def is_the_assistants(self, phrase: str, sentence: str) -> bool:
+        """Whether the user's `sentence` only takes up what the assistant said of itself: "Nice to meet you, Max"."""
+        return bool(self._persona.find(phrase)) and is_to_the_reader(sentence)
+
     def _quoted(self, quote: str) -> tuple[Turn, Span] | None:
         quote = max(re.split(r"\.\.\.|…", quote.removeprefix("user:")), key=len)
         found = [(turn, span) for turn in self.turns if (span := turn.text.find(quote))]
@@ -131,6 +150,8 @@ class Evidence:
 
     def _stated(self, phrase: str, label: str) -> Support | None:
         found = [(turn, span) for turn in self.turns if (span := _find(turn.text, phrase))]
+        if found and all(self.is_the_assistants(phrase, turn.text.sentence(span)) for turn, span in found):
+            raise Unsupported("the user said it of the assistant")
         if found and not any(map(str.isalpha, phrase)):  # a bare number belongs where its field is talked about
             found = [pair for pair in found if any(map(pair[0].text.has, words(label)))] or found
         if found:

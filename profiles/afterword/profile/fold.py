@@ -129,7 +129,7 @@ def applied(values: Iterable[Change], changes: Iterable[Change], pins: Sequence[
 def identity(value: Any) -> Any:
     """Equal for two spellings of one value."""
     if isinstance(value, str):
-        return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
+        return " ".join(unicodedata.normalize("NFKC", value).casefold().replace("’", "'").split()).rstrip(".")
     if isinstance(value, dict):
         return frozenset((key, identity(item)) for key, item in value.items() if item is not None)
     if isinstance(value, list):

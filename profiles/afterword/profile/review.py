@@ -8,10 +8,10 @@ from typing import Any
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Unsupported, parts
 from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest, under
-from afterword.profile.rivals import outdone, without_echoes
+from afterword.profile.rivals import echoes, outdone
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
-from afterword.profile.words import NO, Text, words
+from afterword.profile.words import GREETINGS, NO, Text, words
 from afterword.search.terms import STOP
 from afterword.text import one_line, to_json
 
@@ -60,7 +60,7 @@ class Review:
             elif coerce(proposal.value, {}) is not None:
                 self._drop(Change("set", (proposal.field[:200],), proposal.value), "the schema has no such field")
 
-        found_by_code = [c for key, c in self.changes.items() if c.op == "set" and key not in self.quoted]
+        found_by_code = [c for key, c in self.changes.items() if c.op in ("set", "add") and key not in self.quoted]
         for change, reason in outdone(found_by_code, [turn.text for turn in self.evidence.turns]):
             del self.changes[change.op, change.path, identity(change.value)]
             self._drop(change, reason)
@@ -112,7 +112,11 @@ class Review:
         ):
             given = coerce(given, {"json": True})
         items = given if isinstance(given, list) and not whole else [given]
-        for item in without_echoes(items, self.slots.values()) if slot.kind == "one" else items:
+        idle = echoes(items, self.slots.values()) if slot.kind == "one" else []
+        for item in items:
+            if item in idle:
+                self._drop(Change("set", slot.path, item), "it repeats the schema's wording")
+                continue
             if slot.kind != "map":
                 yield slot.path, coerce(item, slot.node)
                 continue
@@ -270,7 +274,7 @@ class Review:
 
 def _says_nothing(value: str, label: str) -> bool:
     """A word like "yes" or "any", or the field's own name, is in many chats and means nothing there."""
-    is_empty = value.casefold() in ("yes", "no") or (value.islower() and value in STOP)
+    is_empty = value.casefold().rstrip("!.") in {"yes", "no", *GREETINGS} or (value.islower() and value in STOP)
     return is_empty or dynamic.same_field(value, [Slot((label,), "one", {})]) is not None
 
 

@@ -12,21 +12,25 @@ from afterword.profile.words import Text, alike, telling, words
 _CHOICES = re.compile(r"""[,;:/|("“]|\s'|\b(or|like|such as|e\.?g)\b""", re.I)
 
 
-def without_echoes(values: list[Any], slots: Iterable[Slot]) -> list[Any]:
-    """Of several values for one field, those that do not just repeat a field's name or description."""
+def echoes(values: list[Any], slots: Iterable[Slot]) -> list[Any]:
+    """Of several values for one field, those that just repeat a field's name or description."""
     if len(values) < 2:
-        return values
+        return []
     wording = Text(" ".join(f"{s.name} {'' if _CHOICES.search(s.description) else s.description}" for s in slots))
-    return [value for value in values if not (said := words(str(value))) or not all(map(wording.has, said))]
+    return [value for value in values if (said := words(str(value))) and all(map(wording.has, said))]
 
 
 def outdone(changes: Sequence[Change], said: Sequence[Text]) -> Iterator[tuple[Change, str]]:
-    """`changes` set a value each, in the reply's order, and the user wrote `said`. Yields the losers, with reasons."""
+    """`changes` set or add a value, in the reply's order; the user wrote `said`. Yields the losers, with reasons."""
     by_field = defaultdict[Path, list[Change]](list)
-    texts = [change for change in changes if isinstance(change.value, str)]
+    by_quote = defaultdict[Any, list[Change]](list)
+    for change in (change for change in changes if isinstance(change.value, str)):
+        by_quote[change.message, change.quote].append(change)
     for change in changes:
-        if isinstance(change.value, str) and (owner := _owner(change, texts, said)):
-            yield change, f"the user said it of {'.'.join(owner)}"
+        if isinstance(change.value, str) and (why := _misplaced(change, by_quote[change.message, change.quote], said)):
+            yield change, why
+        elif change.op == "add":
+            continue
         elif any(_is_part(change, other) for other in by_field[change.path]):
             yield change, "it is a part of another value"
         else:
@@ -40,14 +44,19 @@ def _is_part(change: Change, other: Change) -> bool:
     return change.message == other.message and set(words(str(change.value))) < set(words(str(other.value)))
 
 
-def _owner(change: Change, others: Sequence[Change], said: Sequence[Text]) -> Path | None:
-    """Another field that was given the same words, and that the user named with them: "a blue shirt" is no hat."""
+def _misplaced(change: Change, neighbours: Sequence[Change], said: Sequence[Text]) -> str | None:
+    """Why words that other fields were given too are not this one's: "a blue shirt" is no hat."""
     own = set(words(change.value))
-    rivals = (o for o in others if o.message == change.message and o.path != change.path and o.quote == change.quote)
-    same = [other.path for other in rivals if own <= (theirs := set(words(other.value))) or theirs <= own]
+    rivals = [(other.path, set(words(other.value))) for other in neighbours if other.path != change.path]
+    # An item of a list may well hold another field's value: the goal of learning the Welsh language.
+    same = [path for path, theirs in rivals if own <= theirs or (theirs <= own and change.op == "set")]
     near = set(_near(change.value, said)) if same else set()
     named = [path for path in [change.path, *same] if any(alike(a, b) for a in near for b in telling(words(path[-1])))]
-    return named[0] if named and change.path not in named else None
+    if named:
+        return None if change.path in named else f"the user said it of {'.'.join(named[0])}"
+    copies = {path for path, theirs in rivals if theirs == own}
+    is_filler = len(copies) > 1 and len(Text(change.quote or "").find_all(change.value)) < 2
+    return "the same words were given for several fields" if is_filler else None
 
 
 def _near(value: str, said: Sequence[Text]) -> Iterator[str]:

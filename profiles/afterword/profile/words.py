@@ -19,6 +19,11 @@ _CHECKING = re.compile(
     r"|\b(is|are|did I get) (that|this|these|it|everything) (all )?(right|correct)\?\s*$",
     re.I,
 )
+_OWN = re.compile(
+    r"\b(I(['’]m| am| was)(?! (so |very )?(sorry|afraid|glad|happy|not|un|\w+ing\b))|my (name|favou?rite)"
+    r"|I (?!would)(\w+ )?(live|work|like|love|enjoy|play|grew|used))\b[^.!?,;\n]*",
+    re.I,
+)
 _ENDINGS = ("s", "es", "ed", "ing", "ly")
 _SMALL_NUMBERS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -36,7 +41,11 @@ NO = frozenset(
     "no not nope nah never without don't doesn't didn't isn't aren't wasn't can't cannot won't haven't "
     "nein nicht kein keine non pas nao nunca nee niet nie нет не hayır 不 没 沒 لا नहीं".split()
 )
-FILLERS = frozenset("the and you that this okay thanks thank please think hello hey good fine well just".split())
+FIRST_PERSON = frozenset(
+    "i me my mine we our us ich mein meine meinen wir je j mon ma mes yo mi mis eu meu minha ik я мой".split()
+)
+GREETINGS = frozenset("hi hello hey thanks goodbye bye".split())
+FILLERS = GREETINGS | frozenset("the and you that this okay thank please think good fine well just".split())
 MONTHS = "january february march april may june july august september october november december".split()
 HESITANT = frozenset("hm hmm uh um er maybe perhaps why what huh".split())
 
@@ -160,3 +169,14 @@ def questions(text: str) -> str:
         return last[checking.start() :] if checking["before"] else " ".join(sentences(last)[-3:])
     asked = [sentence for sentence in sentences(text[-4000:]) if re.search(r"[?？؟]\W*$", sentence[-8:])]
     return " ".join(sentence[-300:] for sentence in asked[-3:])
+
+
+def self_descriptions(text: str) -> str:
+    """The clauses in which the writer tells who they are, as an assistant with a persona does."""
+    return ". ".join(match[0] for match in _OWN.finditer(text))
+
+
+def is_to_the_reader(sentence: str) -> bool:
+    """Whether it asks or addresses someone, and has nothing of its writer."""
+    said = words(sentence)
+    return FIRST_PERSON.isdisjoint(said) and bool(questions(sentence) or {"you", "your"}.intersection(said))

@@ -100,6 +100,7 @@ def test_a_copy_of_the_schemas_wording_is_dropped_with_a_reason():
         ("Nice to meet you, Max.", "Hi, I'm Max.", False),
         ("My son is called Max.", "My son is called Max.", True),
         ("That's amazing!", "That's amazing!", False),
+        ("It was a wedding in Rome.", "It was a wedding in Rome.", True),
         ("It's my birthday.", "It's my birthday.", True),
         ("Where do you walk?", "Where do you walk?", False),
         ("Hello!", "Hello!", False),

@@ -65,14 +65,14 @@ class Shape:
             kind = {"type": "string", "enum": list(TYPES)}
             parts["fields"] = _array(_object({"name": _TEXT, "value": _TEXT, "type": kind, "description": _TEXT}))
         claims = ["implied"] * bool(schema) + ["retracted"] * bool(schema or spec.facts)
-        parts |= dict.fromkeys(claims, _array({"$ref": "#/$defs/claim"}))
+        parts |= dict.fromkeys(claims, {"$ref": "#/$defs/claims"})
         if spec.entities:
             parts["entities"] = _records("name", "type", "description", "aliases", "attributes")
             parts["relations"] = _TEXTS
         if summary:
             parts |= {"notes": _TEXTS, "settled": _array({"type": "integer"})}
         self.json_schema: Node = _object(parts) | {"title": "Memory"}
-        shared = {"claim": _object(dict.fromkeys(("quote", "field", "value"), _TEXT)), "list": _array(_TEXT)}
+        shared = {"claims": _records("quote", "field", "value"), "list": _array(_TEXT)}
         self.json_schema["$defs"] = {name: node for name, node in shared.items() if f"/{name}" in to_json(parts)}
 
     def read(self, data: Any) -> Reply:

@@ -130,7 +130,8 @@ class Statements:
 
 def _is_small_talk(text: str) -> bool:
     """A question, or a remark that means nothing without the line before it: "That's amazing!"."""
-    return text.endswith("?") or (bool(_REMARK.match(text)) and (FIRST_PERSON | {"user"}).isdisjoint(words(text)))
+    is_remark = _REMARK.match(text) and len(content(text)) < 2 and (FIRST_PERSON | {"user"}).isdisjoint(words(text))
+    return text.endswith("?") or bool(is_remark)
 
 
 def _answered(turn: Turn) -> Words | None:

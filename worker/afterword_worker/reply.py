@@ -19,7 +19,8 @@ from afterword.config import Spec
 from afterword.knowledge.review import Proposed, is_local_id
 from afterword.profile.dynamic import TYPES
 from afterword.profile.fold import Path, under
-from afterword.profile.review import Proposal, is_nothing
+from afterword.profile.proposals import Proposal
+from afterword.profile.review import is_nothing
 from afterword.profile.schema import Schema
 from afterword.profile.slots import Node, Slot
 from afterword.text import to_json
@@ -65,7 +66,7 @@ class Shape:
             kind = {"type": "string", "enum": list(TYPES)}
             parts["fields"] = _array(_object({"name": _TEXT, "value": _TEXT, "type": kind, "description": _TEXT}))
         claims = ["implied"] * bool(schema) + ["retracted"] * bool(schema or spec.facts)
-        parts |= dict.fromkeys(claims, {"$ref": "#/$defs/claims"})
+        parts |= {key: {"$ref": "#/$defs/claims"} for key in claims}
         if spec.entities:
             parts["entities"] = _records("name", "type", "description", "aliases", "attributes")
             parts["relations"] = _TEXTS

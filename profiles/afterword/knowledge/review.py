@@ -17,7 +17,7 @@ from afterword.knowledge.vocabulary import WRITTEN_DATE, content, gist, is_engli
 from afterword.messages import local_time
 from afterword.profile.evidence import Evidence, Support, Unsupported
 from afterword.profile.fold import Change, Dropped, Verdict, identity
-from afterword.profile.review import Proposal
+from afterword.profile.proposals import Proposal
 from afterword.profile.words import Text, words
 from afterword.search.terms import STOP
 from afterword.text import one_line

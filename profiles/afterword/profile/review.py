@@ -1,19 +1,20 @@
 """The model proposes and code decides: proposals become changes, or are dropped one by one with a reason."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from afterword.profile import dynamic
 from afterword.profile.evidence import Evidence, Unsupported, parts
 from afterword.profile.fold import Change, Dropped, Op, Path, State, Verdict, applied, identity, nest, under
+from afterword.profile.proposals import Places, Proposal
 from afterword.profile.rivals import echoes, outdone
 from afterword.profile.schema import Schema, Unfit, admit
 from afterword.profile.slots import MAX_VALUE_CHARS, Slot, coerce
 from afterword.profile.words import GREETINGS, NO, Text, words
 from afterword.search.terms import STOP
-from afterword.text import one_line, to_json
+from afterword.text import to_json
 
 _LOCKED = "the field is pinned or read-only"
 # What models write where they should write null.
@@ -22,30 +23,16 @@ is_nothing = re.compile(
 ).fullmatch
 
 
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    """`type` and `description` come with a proposal for a dynamic field."""
-
-    field: str
-    value: Any
-    quote: str | None = None
-    retract: bool = False
-    type: str | None = None
-    description: str = ""
-
-
 class Review:
     """Of one reply. `known.pins` has every path that the model may not write."""
 
     def __init__(self, schema: Schema, known: State, evidence: Evidence, session_id: str, max_fields: int) -> None:
         self.is_locked, self.locks = known.is_pinned, known.pins
         self.schema, self.evidence, self.session_id, self.max_fields = schema, evidence, session_id, max_fields
-        self.known = schema.visible(known.values, known.fields)
+        self.places = Places(schema, known)
+        self.known, self.own = self.places.known, self.places.own
         self.held = {(value.path, identity(value.value)) for value in self.known}
-        self.slots = {slot.name.casefold(): slot for slot in schema.slots.values()}
-        self.own = {field.path: field for field in known.fields if schema.dynamic and not schema.declares(field.path)}
         self.in_use = {value.path for value in self.known if value.path in self.own}
-        self.definitions: dict[Path, dict[str, Any]] = {}  # proposed, and stored once they have a value
         self.changes: dict[Any, Change] = {}
         self.quoted: set[Any] = set()
         self.dropped: dict[tuple[Op, Path, Any], Dropped] = {}
@@ -54,9 +41,14 @@ class Review:
         for proposal in proposals:
             if proposal.retract:
                 self._retract(proposal)
-            elif found := self._slot(proposal):
-                for path, value in self._values(*found, proposal.value):
-                    self._learn(found[0], path, value, proposal.quote)
+            elif found := self.places.slot(proposal):
+                slot, values = found[0], list(self.places.values(*found, proposal.value))
+                idle = echoes([value for _, value in values], self.schema.slots.values()) if slot.kind == "one" else []
+                for path, value in values:
+                    if value in idle:
+                        self._drop(Change("set", path, value), "it repeats the schema's wording")
+                    else:
+                        self._learn(slot, path, value, proposal.quote)
             elif coerce(proposal.value, {}) is not None:
                 self._drop(Change("set", (proposal.field[:200],), proposal.value), "the schema has no such field")
 
@@ -82,61 +74,6 @@ class Review:
         dropped = [item for key, item in self.dropped.items() if key not in self.changes]
         dropped += [Dropped(change, f"it does not fit the schema: {reason}") for change, reason in refused]
         return Verdict(_in_order(own + kept + again), dropped)
-
-    def _slot(self, proposal: Proposal) -> tuple[Slot, Path] | None:
-        """The slot that a proposal means, and the key within it, if it names one."""
-        name = proposal.field.strip()
-        if slot := self.slots.get(name.casefold()):
-            return slot, ()
-        for slot in self.slots.values():
-            if slot.kind == "map" and name.startswith(f"{slot.name}."):
-                return slot, (name[len(slot.name) + 1 :],)
-        if not self.schema.dynamic or not (name := dynamic.field_name(name)):
-            return None
-        pending = {path: Change("define", path, value) for path, value in self.definitions.items()}
-        slot = dynamic.same_field(name, [*self.slots.values(), *map(dynamic.slot_for, (self.own | pending).values())])
-        if slot is None and not proposal.retract and not self.schema.declares((name,)):
-            kind = proposal.type if proposal.type in dynamic.TYPES else "text"
-            description = one_line(proposal.description)[:120]
-            self.definitions[name,] = {"type": "list" if isinstance(proposal.value, list) else kind}
-            self.definitions[name,]["description"] = description
-            slot = dynamic.slot_for(Change("define", (name,), self.definitions[name,]))
-        return (slot, ()) if slot else None
-
-    def _values(self, slot: Slot, key: Path, given: Any) -> Iterator[tuple[Path, Any]]:
-        whole = slot.node.get("json") and slot.kind == "one"
-        if (
-            isinstance(given, str)
-            and not whole
-            and given.lstrip().startswith("[" if slot.kind == "one" else ("[", "{"))
-        ):
-            given = coerce(given, {"json": True})
-        items = given if isinstance(given, list) and not whole else [given]
-        idle = echoes(items, self.slots.values()) if slot.kind == "one" else []
-        for item in items:
-            if item in idle:
-                self._drop(Change("set", slot.path, item), "it repeats the schema's wording")
-                continue
-            if slot.kind != "map":
-                yield slot.path, coerce(item, slot.node)
-                continue
-            entries = {key[0]: item} if key else item if isinstance(item, dict) else {}
-            if not key and set(entries) == {"key", "value"}:
-                entries = {entries["key"] if isinstance(entries["key"], str) else "": entries["value"]}
-            for name, raw in entries.items():
-                if name := one_line(name)[:200]:
-                    path, value = (*slot.path, self._key(slot, name)), coerce(raw, slot.node)
-                    if isinstance(value, dict) and slot.node.get("properties"):
-                        yield from (((*path, part), value[part]) for part in value)
-                    elif slot.node.get("type") == "array":
-                        yield from ((path, each) for each in (value if isinstance(value, list) else [value]))
-                    else:
-                        yield path, value
-
-    def _key(self, slot: Slot, name: str) -> str:
-        size = len(slot.path)
-        keys = (value.path[size] for value in self.known if value.path[:size] == slot.path)
-        return next((key for key in keys if identity(key) == identity(name)), name)
 
     def _learn(self, slot: Slot, path: Path, value: Any, quote: str | None) -> None:
         closed = '"enum":' in to_json(slot.node)
@@ -218,14 +155,14 @@ class Review:
             raise Unsupported(f"the user has {self.max_fields} dynamic fields, which is the limit")
         self.in_use.add(change.path)
         if change.path not in self.own:
-            definition = self.definitions[change.path] | {"version": len(self.own) + 1}
+            definition = self.places.definitions[change.path] | {"version": len(self.own) + 1}
             self.own[change.path] = replace(change, op="define", value=definition)
             self.changes["define", change.path, None] = self.own[change.path]
         return change
 
     def _retract(self, proposal: Proposal) -> None:
         value = coerce(proposal.value, {})
-        slot, key = self._slot(proposal) or (None, ())
+        slot, key = self.places.slot(proposal) or (None, ())
         path = slot.path if slot else tuple(proposal.field.split("."))
         change = Change("clear", path, quote=proposal.quote)
         if slot and slot.kind == "list" and value is None:  # a quote that names an item does not mean the whole list
@@ -233,7 +170,7 @@ class Review:
             named = [held.value for held in self.known if held.path == path and any(map(said.find, parts(held.value)))]
             value = named[0] if len(named) == 1 else None
         if slot and slot.kind == "map" and (key or isinstance(value, str)):
-            change = replace(change, path=(*path, self._key(slot, key[0] if key else value)))
+            change = replace(change, path=(*path, self.places.key(slot, key[0] if key else value)))
         elif slot and value is not None:  # only the named value goes, so that a newer one is safe
             change = replace(change, op="remove", value=self._item(path, coerce(value, slot.node)))
         try:

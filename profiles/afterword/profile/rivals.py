@@ -17,7 +17,7 @@ def echoes(values: list[Any], slots: Iterable[Slot]) -> list[Any]:
     if len(values) < 2:
         return []
     wording = Text(" ".join(f"{s.name} {'' if _CHOICES.search(s.description) else s.description}" for s in slots))
-    return [value for value in values if (said := words(str(value))) and all(map(wording.has, said))]
+    return [value for value in values if value and (said := words(str(value))) and all(map(wording.has, said))]
 
 
 def outdone(changes: Sequence[Change], said: Sequence[Text]) -> Iterator[tuple[Change, str]]:

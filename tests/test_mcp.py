@@ -18,10 +18,10 @@ from afterword.tools import Tools
 from afterword_server.mcp import create_server
 from afterword_server.running import listen, server_for
 from tests.conftest import only_sqlite
+from tests.support.cli import _own_logging, run  # noqa: F401
 from tests.support.http import Api, bearer, new_key
 from tests.support.processes import COMMAND
 from tests.support.servers import wait_for
-from tests.test_cli import _own_logging, run  # noqa: F401
 
 pytestmark = only_sqlite
 READING = ["search_memory", "read_profile"]

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from afterword_worker.cli import main
 from tests.conftest import only_sqlite
 from tests.support.chat import everything_stored, turn
-from tests.test_cli import _own_logging, lines, run  # noqa: F401
+from tests.support.cli import _own_logging, lines, run  # noqa: F401
 
 AT = "2024-07-20T01:30:36.275141-07:00"
 TEA = {"id": "892db2ae", "memory": "Likes 绿茶", "hash": "1a27", "metadata": {"source": "app"}, "created_at": AT}

@@ -163,3 +163,9 @@ def test_an_unknown_price_is_told_from_a_free_model(app, prices, shown):
     Path("cases.jsonl").write_text(lines(CASES[:1]))
     assert shown in run("status")
     assert shown in run("eval", "cases.jsonl")
+
+
+def test_the_example_cases_run(provider):
+    provider.script = lambda call: reply()
+    found = run("eval", str(Path(__file__).parent.parent / "examples/cases.jsonl"), "--json")
+    assert (found["conversations"], found["exactly_right"], found["recall"]) == (16, 2, 0)

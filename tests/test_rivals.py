@@ -121,3 +121,11 @@ def test_a_copy_of_the_task_does_not_replace_the_summary():
             memory.enqueue([user(f"A trip, {len(summary)} days.")], "ada", "s1")
             memory.flush("ada")
         assert memory.load("ada", "s1").summary == "Ada plans a trip."
+
+
+def test_a_question_in_the_first_person_tells_a_fact_in_russian_too():
+    with ScriptedMemory() as memory:
+        memory.reply(facts=["Кот Барсик болеет"])
+        memory.enqueue([user("Почему мой кот Барсик болеет?")], "ada", "s1")
+        memory.flush("ada")
+        assert [item.text for item in memory.memories("ada").items] == ["Кот Барсик болеет"]

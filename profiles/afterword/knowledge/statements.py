@@ -84,7 +84,7 @@ class Statements:
     def check(self, text: str, *, reword: bool = True) -> Checked:
         if len(text) > MAX_CHARS:
             raise Unsupported(f"it is longer than {MAX_CHARS} characters")
-        if not (wanted := content(text)) or not self._turns or _is_small_talk(text):
+        if not (wanted := content(text)) or not self._turns or _is_small_talk(text, wanted):
             raise Unsupported("it says nothing about the user")
         denies = is_negative(text)
         turn, message, own, asked = max(
@@ -128,9 +128,9 @@ class Statements:
         return question.among(wanted) if question and (turn.answer == "no") == denies else set()
 
 
-def _is_small_talk(text: str) -> bool:
+def _is_small_talk(text: str, wanted: Sequence[str]) -> bool:
     """A question, or a remark that means nothing without the line before it: "That's amazing!"."""
-    is_remark = _REMARK.match(text) and len(content(text)) < 2 and (FIRST_PERSON | {"user"}).isdisjoint(words(text))
+    is_remark = _REMARK.match(text) and len(wanted) < 2 and (FIRST_PERSON | {"user"}).isdisjoint(words(text))
     return text.endswith("?") or bool(is_remark)
 
 

@@ -41,9 +41,6 @@ NO = frozenset(
     "no not nope nah never without don't doesn't didn't isn't aren't wasn't can't cannot won't haven't "
     "nein nicht kein keine non pas nao nunca nee niet nie нет не hayır 不 没 沒 لا नहीं".split()
 )
-FIRST_PERSON = frozenset(
-    "i me my mine we our us ich mein meine meinen wir je j mon ma mes yo mi mis eu meu minha ik я мой".split()
-)
 GREETINGS = frozenset("hi hello hey thanks goodbye bye".split())
 FILLERS = GREETINGS | frozenset("the and you that this okay thank please think good fine well just".split())
 MONTHS = "january february march april may june july august september october november december".split()
@@ -68,6 +65,11 @@ def _normal(word: str) -> str:
 
 def words(text: str) -> list[str]:
     return [_normal(word) for word in _WORD.findall(text)]
+
+
+FIRST_PERSON = frozenset(
+    words("i me my mine we our us ich mein meine meinen wir je j mon ma mes yo mi mis eu meu minha ik я мой")
+)
 
 
 def is_unspaced(word: str) -> bool:
